@@ -1,0 +1,1 @@
+"""Tables, readers, features and data sets. Nothing here knows a model or imports torch."""

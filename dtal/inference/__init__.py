@@ -1,0 +1,1 @@
+"""Fitters that turn any label model and data into one `Posterior`."""

@@ -1,0 +1,67 @@
+"""What a fit learned, as plain arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dtal.data.labels import LabelData
+from dtal.inference.crossfit import Classifier
+from dtal.inference.likelihood import Batch, Draw, make_batch
+from dtal.models.base import LabelModel
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """S = chains × draws values of a model's parameters; S is 1 for a point estimate.
+
+    Attributes:
+        annotators: the annotators that were fitted, in the parameters' order.
+        truth, vote: (S, ...) what the truth model's and annotator model's priors returned.
+        latent: (chains, draws, ...) each site's unconstrained value, to start again from.
+        workload: (T,) the votes per annotator that set the units of ``latent``.
+        classifier, held_out: the cross-fitted classifier and its (N, K) logits, if used.
+    """
+
+    method: str
+    annotators: pd.Index
+    truth: Arrays
+    vote: Arrays
+    latent: Arrays
+    workload: np.ndarray
+    history: np.ndarray
+    problem: str
+    diverging: np.ndarray
+    classifier: Classifier | None = None
+    held_out: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(chains, draws)"""
+        return next(iter(self.latent.values())).shape[:2]
+
+    def __len__(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @cached_property
+    def _draws(self) -> list[Draw]:
+        def pick(arrays: Arrays, index: int) -> dict[str, torch.Tensor]:
+            return {name: torch.tensor(value[index]) for name, value in arrays.items()}
+
+        return [Draw(pick(self.truth, i), pick(self.vote, i)) for i in range(len(self))]
+
+    def draws(self, most: int | None = None) -> Iterator[Draw]:
+        """Every draw, or at most ``most`` that are evenly spaced."""
+        return iter(self._draws[:: -(-len(self) // (most or len(self)))])
+
+    def batch(self, model: LabelModel, data: LabelData, fitted_pool: bool = True) -> Batch:
+        """Arrange the pool that was fitted, with any labels, or else new items."""
+        held_out = self.held_out
+        if not fitted_pool and self.classifier is not None and data.features is not None:
+            held_out = self.classifier.logits(data.features.dense())
+        return make_batch(model, data, self.annotators, held_out)

@@ -1,0 +1,213 @@
+"""`fit`: any model, any method, one `Posterior`."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from dtal.data.labels import NO_GOLD, LabelData
+from dtal.errors import ConvergenceWarning, DataWarning, InputError, listing
+from dtal.inference.crossfit import cross_fit
+from dtal.inference.estimate import Estimate
+from dtal.inference.isolation import evaluating, isolated
+from dtal.inference.likelihood import log_class_joint, log_truth, make_batch
+from dtal.inference.objective import Objective
+from dtal.inference.optimizers import Result, fit_em, fit_map
+from dtal.inference.posterior import Posterior
+from dtal.inference.samplers import fit_nuts, fit_svi
+from dtal.models import CATALOGUE, AnnotatorModel, CrossFitted, LabelModel
+
+ModelLike = str | LabelModel | AnnotatorModel | None
+DEFAULT_MODEL = "item-effect"
+FITTERS: dict[str, Callable[..., Result]] = {
+    "em": fit_em,
+    "map": fit_map,
+    "svi": fit_svi,
+    "nuts": fit_nuts,
+}
+_ROUNDS = 3  # from a cold start, how often the classifier and the label model take turns
+
+
+def fit(
+    data: LabelData,
+    model: ModelLike = None,
+    method: str = "map",
+    *,
+    seed: int = 0,
+    start: Posterior | None = None,
+    flat_prior: bool = False,
+    device: str = "cpu",
+    **options: Any,
+) -> Posterior:
+    """Fit a label model to votes, gold labels and features.
+
+    Args:
+        data: the result of `dtal.read_labels`.
+        model: a name in `dtal.models.CATALOGUE`, a `LabelModel`, or an `AnnotatorModel`, which
+            gets the `CrossFitted` truth model. The default is ``"item-effect"``.
+        method: ``"map"``, ``"em"``, ``"svi"`` or ``"nuts"``.
+        seed: makes the fit repeatable. The caller's random state is left alone.
+        start: an earlier posterior of this model to warm-start from.
+        flat_prior: drop the prior, for maximum likelihood with ``map`` or ``em``.
+        device: the torch device to fit on. The posterior is returned on the CPU.
+        options: ``steps`` and ``tolerance`` for map and em; ``steps``, ``draws``,
+            ``batch_size``, ``learning_rate`` and ``guide`` for svi; ``draws``, ``warmup``
+            and ``chains`` for nuts.
+
+    Warns:
+        ConvergenceWarning: if the fitter stopped early.
+        DataWarning: if the votes cannot show how reliable the annotators are.
+    """
+    if not isinstance(data, LabelData):
+        raise InputError("fit() takes the result of dtal.read_labels(votes), not the table itself.")
+    resolved = resolve_model(model)
+    if not len(data.item) and (data.gold == NO_GOLD).all():
+        raise InputError("There is nothing to fit: the data has no votes and no gold labels.")
+    earlier = None
+    if start is not None:
+        if start.data.classes != data.classes:
+            raise InputError("The posterior to start from was fitted to other classes.")
+        earlier = start._estimate
+        if not (start.data.features is data.features and start.data.items.equals(data.items)):
+            earlier = replace(earlier, classifier=None, held_out=None)
+    result = estimate(data, resolved, method, seed, earlier, flat_prior, device, **options)
+    if len(data.item) and (data.vote_counts + (data.gold != NO_GOLD)).max() < 2:
+        warnings.warn(
+            "There is no overlap: no item has a second vote or a vote and a gold label, so the "
+            "annotators' reliability comes from the prior and the features alone.",
+            DataWarning,
+            stacklevel=2,
+        )
+    if result.problem:
+        more = "draws and warmup" if method == "nuts" else "steps"
+        message = f"The {method} fit has not converged: {result.problem}. Give it more {more}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return Posterior(resolved, data, result)
+
+
+def resolve_model(model: ModelLike) -> LabelModel:
+    """The `LabelModel` that a user's ``model`` argument stands for."""
+    if model is None or isinstance(model, str):
+        if (model or DEFAULT_MODEL) not in CATALOGUE:
+            raise InputError(f"There is no model {model!r}. Choose from {listing(CATALOGUE, 20)}.")
+        return CATALOGUE[model or DEFAULT_MODEL]
+    if isinstance(model, AnnotatorModel):
+        return LabelModel(CrossFitted(), model)
+    if not isinstance(model, LabelModel):
+        raise InputError(
+            "model must be a name, an AnnotatorModel instance or a LabelModel(truth, annotators), "
+            f"not {model!r}."
+        )
+    return model
+
+
+def check_suits(model: LabelModel, data: LabelData) -> None:
+    """Refuse data that the annotator model cannot describe."""
+    annotators, name = model.annotators, type(model.annotators).__name__
+    if annotators.binary and len(data.classes) != 2:
+        raise InputError(f"{name} takes two classes, but the data has {len(data.classes)}.")
+    if data.scores and not annotators.takes_scores:
+        raise InputError(f"{name} cannot take real-valued scores. Use the model 'gaussian'.")
+    if annotators.features not in (0, "held-out") and data.features is None:
+        raise InputError(f"{name} needs item features. Give an items table, or use another model.")
+
+
+def estimate(
+    data: LabelData,
+    model: LabelModel,
+    method: str = "map",
+    seed: int = 0,
+    start: Estimate | None = None,
+    flat_prior: bool = False,
+    device: str = "cpu",
+    **options: Any,
+) -> Estimate:
+    """`fit` without its warnings, for callers that refit many times."""
+    check_suits(model, data)
+    _check_options(method, flat_prior, options)
+
+    def run(by: str, previous: Estimate | None, **settings: Any) -> Estimate:
+        with isolated(seed, device):
+            return _run(data, model, by, previous, flat_prior, settings)
+
+    if data.features is not None and "held-out" in (
+        model.truth.features,
+        model.annotators.features,
+    ):
+        cold = start is None or start.classifier is None
+        for _ in range(_ROUNDS if cold else 1):
+            if cold or start is None:
+                start = run("map", start, tolerance=1e-4)
+            start = _retrain_classifier(data, data.features.dense(), model, start)
+    return run(method, start, **options)
+
+
+def _check_options(method: str, flat_prior: bool, options: dict[str, Any]) -> None:
+    if method not in FITTERS:
+        raise InputError(f"There is no method {method!r}. Choose from {listing(FITTERS)}.")
+    if flat_prior and method not in ("em", "map"):
+        raise InputError(f"flat_prior works with em and map; {method} needs a proper prior.")
+    known = list(inspect.signature(FITTERS[method]).parameters)[1:]
+    for name, value in options.items():
+        if name not in known:
+            raise InputError(f"{method} has no option {name!r}. It takes {listing(known)}.")
+        if isinstance(value, int | float) and not value > 0:
+            raise InputError(f"{name} must be above 0, not {value}.")
+
+
+def _run(
+    data: LabelData,
+    model: LabelModel,
+    method: str,
+    start: Estimate | None,
+    flat_prior: bool,
+    options: dict[str, Any],
+) -> Estimate:
+    classifier, held_out = (None, None) if start is None else (start.classifier, start.held_out)
+    batch = make_batch(model, data, data.annotators, held_out)
+    if start is None:
+        objective = Objective(model, batch, flat_prior=flat_prior)
+    else:
+        values = {name: np.asarray(v.mean(axis=(0, 1))) for name, v in start.latent.items()}
+        slots = np.append(start.annotators.get_indexer(data.annotators), -1)
+        objective = Objective(model, batch, values, slots, flat_prior)
+    result = FITTERS[method](objective, **options)
+    with torch.no_grad():
+        draws = [objective.trace(theta).draw for theta in result.theta.flatten(0, 1)]
+        truth, vote = (
+            {name: torch.stack([p[name] for p in half]).cpu().numpy() for name in half[0]}
+            for half in zip(*draws, strict=True)
+        )
+    return Estimate(
+        method=method,
+        annotators=data.annotators,
+        truth=truth,
+        vote=vote,
+        latent={
+            k: v.detach().cpu().numpy().copy() for k, v in objective.unpack(result.theta).items()
+        },
+        workload=objective.priors.vote_space.workload.cpu().numpy(),
+        history=np.array(result.history),
+        problem=result.problem,
+        diverging=result.diverging,
+        classifier=classifier,
+        held_out=held_out,
+    )
+
+
+def _retrain_classifier(
+    data: LabelData, x: np.ndarray, model: LabelModel, current: Estimate
+) -> Estimate:
+    draw, evidence, prior = next(current.draws()), [], []
+    with evaluating():
+        for batch in current.batch(model, data).split(model):
+            prior.append(log_truth(model, draw, batch).expand(-1, len(batch)))
+            evidence.append(log_class_joint(model, draw, batch) - prior[-1])
+    classifier, held_out = cross_fit(
+        x, torch.cat(evidence, 1).T.numpy(), torch.cat(prior, 1).T.numpy(), current.classifier
+    )
+    return replace(current, classifier=classifier, held_out=held_out)

@@ -1,0 +1,47 @@
+"""Keep fits apart from each other and from the caller's Pyro and torch state."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import pyro
+import torch
+
+from dtal.errors import InputError
+
+_LOCK = threading.RLock()  # the parameter store, handler stack, RNG and dtype are all global
+
+
+@contextmanager
+def evaluating() -> Iterator[None]:
+    """Run model code in float64, without argument validation or the caller's handlers."""
+    with _LOCK, pyro.poutine.block():
+        dtype = torch.get_default_dtype()
+        validating = torch.distributions.Distribution._validate_args
+        torch.set_default_dtype(torch.float64)
+        torch.distributions.Distribution.set_default_validate_args(False)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(dtype)
+            torch.distributions.Distribution.set_default_validate_args(validating)
+
+
+@contextmanager
+def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
+    """As `evaluating`, on a device, with a seeded RNG and an empty parameter store."""
+    try:
+        target = torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"torch cannot use the device {device!r}: {error}") from None
+    with ExitStack() as stack:
+        stack.enter_context(evaluating())
+        stack.enter_context(pyro.get_param_store().scope())
+        stack.enter_context(torch.enable_grad())
+        stack.enter_context(torch.random.fork_rng([target] if target.type == "cuda" else []))
+        torch.default_generator.manual_seed(seed)
+        if target.type == "cuda":
+            torch.cuda.default_generators[target.index].manual_seed(seed)
+        if target != torch.get_default_device():
+            stack.enter_context(target)
+        yield

@@ -1,0 +1,150 @@
+"""The log posterior of a label model as a function of one flat vector."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dtal.data.labels import NO_GOLD
+from dtal.errors import ModelError
+from dtal.inference.likelihood import Batch, Draw, log_marginal
+from dtal.inference.priors import Priors, Trace, prior_centre
+from dtal.models.base import LabelModel
+
+Terms = Callable[[Draw, int], Tensor]  # per-item terms of the numbered batch
+_PROBES = 4
+
+
+class Objective:
+    """Everything that a fitter needs of a model and its data.
+
+    Attributes:
+        batches: the items that have a vote or gold; the rest add nothing to the likelihood.
+        origin: where fitting starts.
+        flat_prior: whether to leave the prior out, for maximum likelihood.
+    """
+
+    def __init__(
+        self,
+        model: LabelModel,
+        batch: Batch,
+        start: Mapping[str, np.ndarray] | None = None,
+        slots: np.ndarray | None = None,
+        flat_prior: bool = False,
+    ) -> None:
+        """``start`` holds earlier values by site; ``slots`` maps annotators to their old rows."""
+        self.model, self.flat_prior = model, flat_prior
+        self.priors = Priors.of(model, batch)
+        labelled = (np.bincount(batch.item, minlength=len(batch)) > 0) | (batch.gold != NO_GOLD)
+        self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
+        self.batches = self.batch.split(model)
+        trace = self.priors.run(prior_centre)
+        if not trace.latent:
+            raise ModelError("The model's prior() methods call no pyro.sample: nothing to fit.")
+        self.shapes = {name: value.shape for name, value in trace.latent.items()}
+        self._sizes = [shape.numel() for shape in self.shapes.values()]
+        self._annotator_axis = {
+            name: axis
+            for name, (_, plates) in trace.values.items()
+            for axis, plate in plates.items()
+            if plate == "annotator"
+        }
+        if start:
+            trace = self.priors.run(lambda name, prior: self._resume(name, prior, start, slots))
+        self.origin = torch.cat([value.reshape(-1) for value in trace.latent.values()]).double()
+        self._check_origin(jitter=not start)
+
+    def _resume(
+        self, name: str, prior: Any, start: Mapping[str, np.ndarray], slots: np.ndarray | None
+    ) -> Tensor:
+        value = start.get(name)
+        if value is not None and name in self._annotator_axis and slots is not None:
+            value = np.take(value, slots, axis=self._annotator_axis[name])
+        if value is None or value.shape != self.shapes[name]:
+            return prior_centre(name, prior)
+        return torch.tensor(value)
+
+    def _check_origin(self, jitter: bool) -> None:
+        if not jitter:
+            return
+        value, gradient = self.value_and_gradient(self.origin)
+        if not np.isfinite(value) or not bool(gradient.isfinite().all()):
+            raise ModelError(
+                "The log-likelihood or its gradient is not finite at the prior's centre. vote() "
+                "and truth() must give every class a probability above 0."
+            )
+        # Weights that multiply each other, as in a network, all have zero slope at zero.
+        starts, slopes = self.unpack(self.origin), self.unpack(gradient)
+        for name, start in starts.items():
+            if name not in self._annotator_axis and start.ndim > 1 and not slopes[name].any():
+                start += 0.1 * torch.randn_like(start)
+
+    def unpack(self, theta: Tensor) -> dict[str, Tensor]:
+        """Split (..., P) into one view for each site."""
+        parts = zip(self.shapes.items(), theta.split(self._sizes, dim=-1), strict=True)
+        return {name: part.view(theta.shape[:-1] + shape) for (name, shape), part in parts}
+
+    def trace(self, theta: Tensor) -> Trace:
+        return self.priors.at(self.unpack(theta))
+
+    def log_density(self, theta: Tensor, batches: list[Batch], scale: float = 1.0) -> Tensor:
+        """The differentiable log posterior, with the likelihood of ``batches`` scaled."""
+        trace = self.trace(theta)
+        terms = (_weighted(log_marginal(self.model, trace.draw, b), b) for b in batches)
+        return trace.log_density + scale * sum(terms)
+
+    def value_and_gradient(self, theta: Tensor, terms: Terms | None = None) -> tuple[float, Tensor]:
+        """The log posterior, or the prior plus other terms. One batch is in memory at a time."""
+        theta = theta.detach().requires_grad_()
+        trace = self.trace(theta)
+        value, gradient = 0.0, torch.zeros_like(theta)
+        for index, batch in enumerate(self.batches):
+            if terms is None:
+                total = _weighted(log_marginal(self.model, trace.draw, batch), batch)
+            else:
+                total = _weighted(terms(trace.draw, index), batch)
+            if index == 0 and not self.flat_prior:
+                total = total + trace.log_density
+            value += total.item()
+            gradient += _gradient(total, theta)
+        return value, gradient
+
+    def widths(self, theta: Tensor) -> Tensor:
+        """A rough posterior standard deviation, one for each site, to precondition with.
+
+        The gradient of the items' log-likelihoods under random signs has the Fisher
+        information as its variance. The prior's curvature comes from a Hessian product.
+        """
+        theta = theta.detach().requires_grad_()
+        trace = self.trace(theta)
+        curvature = torch.zeros_like(theta)
+        for batch in self.batches:
+            terms = log_marginal(self.model, trace.draw, batch)
+            for _ in range(_PROBES):
+                curvature += _gradient(_weighted(terms * _signs(terms), batch), theta) ** 2
+        curvature /= _PROBES
+        slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
+        widths = []
+        for site, information in zip(
+            torch.arange(len(theta)).split(self._sizes), curvature.split(self._sizes), strict=True
+        ):
+            probe = _signs(information)
+            bend = (_gradient(slope[site] @ probe, theta)[site] * probe).mean().abs()
+            widths.append((information.mean() + bend + 0.01).rsqrt().expand(len(site)))
+        return torch.cat(widths).detach()
+
+
+def _weighted(terms: Tensor, batch: Batch) -> Tensor:
+    return terms.sum() if batch.weights is None else terms @ torch.tensor(batch.weights)
+
+
+def _signs(like: Tensor) -> Tensor:
+    return torch.empty_like(like).bernoulli_().mul_(2).sub_(1)
+
+
+def _gradient(value: Tensor, theta: Tensor) -> Tensor:
+    if not value.requires_grad:
+        return torch.zeros_like(theta)
+    return torch.autograd.grad(value, theta, retain_graph=True, materialize_grads=True)[0]

@@ -1,0 +1,117 @@
+"""Point estimates: L-BFGS on the marginal, and EM.
+
+Both find the mode in unconstrained coordinates. For a Dirichlet that is its mean, so an
+estimated probability is never exactly 0 or 1.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from scipy.optimize import OptimizeResult, minimize
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+from dtal.inference.likelihood import Draw, log_joint
+from dtal.inference.objective import Objective, Terms
+
+_POOLS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Result:
+    """What any fitter returns.
+
+    Attributes:
+        theta: (chains, draws, P) unconstrained parameters.
+        history: the objective at each step; higher is better.
+        problem: why the fit cannot be called converged, or "".
+        diverging: (chains, draws) NUTS's divergent transitions.
+    """
+
+    theta: Tensor
+    history: list[float]
+    problem: str = ""
+    diverging: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=bool))
+
+
+def climb(
+    objective: Objective,
+    start: Tensor,
+    widths: Tensor,
+    steps: int,
+    tolerance: float,
+    terms: Terms | None = None,
+) -> Result:
+    """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each item."""
+    history: list[float] = []
+    enough = tolerance * max(len(objective.batch), 1)
+    reach = 1.0
+
+    def position(step: np.ndarray) -> Tensor:
+        return start + widths * reach * torch.tensor(step)
+
+    def descent(step: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = first if not step.any() else measure(position(step))
+        if not np.isfinite(value) or not bool(gradient.isfinite().all()):
+            return 1e6 + 2 * abs(first[0]), np.zeros_like(step)  # sends the line search back
+        return -value, (-gradient * widths * reach).cpu().numpy()
+
+    def measure(theta: Tensor) -> tuple[float, Tensor]:
+        return objective.value_and_gradient(theta, terms)
+
+    def settled() -> bool:
+        return len(history) > 3 and history[-1] - history[-4] < enough
+
+    def record(intermediate_result: OptimizeResult) -> None:
+        history.append(-float(intermediate_result.fun))
+        if settled():
+            raise StopIteration
+
+    first = measure(start)
+    history.append(first[0])
+    # SciPy's first step has length 1, so stretch the axes to make that half a Newton step.
+    reach = max(0.5 * float((first[1] * widths).norm()), 1e-3)
+    with _POOLS.limit(limits=1, user_api="blas"):  # SciPy's idle threads would fight torch's
+        result = minimize(
+            descent,
+            np.zeros(len(start)),
+            jac=True,
+            method="L-BFGS-B",
+            callback=record,
+            options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 15},
+        )
+    stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
+    problem = ""
+    if (result.status == 1 or stuck) and not settled():
+        problem = f"L-BFGS could still improve when it stopped after {result.nit} steps"
+    return Result(position(result.x)[None, None], history, problem)
+
+
+def fit_map(objective: Objective, *, steps: int = 1000, tolerance: float = 1e-6) -> Result:
+    """Maximise the marginal posterior directly."""
+    return climb(objective, objective.origin, objective.widths(objective.origin), steps, tolerance)
+
+
+def fit_em(objective: Objective, *, steps: int = 500, tolerance: float = 1e-6) -> Result:
+    """Alternate an exact E-step with L-BFGS steps on the expected complete log posterior."""
+    model, theta = objective.model, objective.origin
+    widths = objective.widths(theta)
+    history: list[float] = []
+    beliefs: list[Tensor] = []
+
+    def expected(draw: Draw, index: int) -> Tensor:
+        joint = log_joint(model, draw, objective.batches[index])
+        return (beliefs[index] * joint.masked_fill(beliefs[index] == 0, 0.0)).sum((0, 1))
+
+    while True:
+        history.append(objective.value_and_gradient(theta)[0])
+        if len(history) > 1 and history[-1] - history[-2] < tolerance * len(objective.batch):
+            return Result(theta[None, None], history)
+        if len(history) > steps:
+            return Result(theta[None, None], history, f"EM was still rising after {steps} steps")
+        with torch.no_grad():
+            draw = objective.trace(theta).draw
+            joints = (log_joint(model, draw, batch) for batch in objective.batches)
+            beliefs[:] = [joint.flatten(0, 1).softmax(0).view_as(joint) for joint in joints]
+        theta = climb(objective, theta, widths, 8, tolerance, expected).theta[0, 0]

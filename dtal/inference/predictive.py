@@ -1,0 +1,197 @@
+"""Posterior predictive quantities, averaged over draws. Axes are as in `likelihood`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dtal.data.labels import NO_GOLD
+from dtal.inference import likelihood as lk
+from dtal.inference.estimate import Estimate
+from dtal.inference.isolation import evaluating
+from dtal.inference.likelihood import Batch, Draw
+from dtal.models.base import LabelModel
+
+_TABLE_CELLS = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """All that a decision needs to know about each item.
+
+    Attributes:
+        states: (N, K, G) p(apparent class, item effect | labels), on which votes depend.
+        meaning: (N, K, K) p(true class | apparent class, gold).
+        prior: (N, K) p(true class | features).
+    """
+
+    states: np.ndarray
+    meaning: np.ndarray
+    prior: np.ndarray
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(N, K) p(true class | labels)."""
+        return np.einsum("na,naz->nz", self.states.sum(axis=2), self.meaning)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """A fitted model applied to a batch of items, over at most ``most`` draws."""
+
+    model: LabelModel
+    estimate: Estimate
+    batch: Batch
+    most: int | None = None
+
+    def each(self, quantity: Callable[[LabelModel, Draw, Batch], Tensor]) -> np.ndarray:
+        """(S, ..., N) a per-item quantity under every draw."""
+        with evaluating():
+            parts = self.batch.split(self.model)
+            return np.array(
+                [
+                    torch.cat([quantity(self.model, draw, part) for part in parts], -1).numpy()
+                    for draw in self.estimate.draws(self.most)
+                ]
+            )
+
+    def mean(self, quantity: Callable[[LabelModel, Draw, Batch], Tensor]) -> np.ndarray:
+        """(N, ...) the mean over draws of a quantity whose last axis is the items."""
+        with evaluating():
+            draws = list(self.estimate.draws(self.most))
+            totals = [
+                sum((quantity(self.model, draw, part) for draw in draws), torch.zeros(()))
+                for part in self.batch.split(self.model)
+            ]
+        return np.moveaxis(torch.cat(totals, -1).numpy(), -1, 0) / len(draws)
+
+    def probabilities(self) -> np.ndarray:
+        """(N, K) p(z | labels), for labels that the draws are already conditioned on."""
+        return self.mean(lambda *at: lk.log_class_joint(*at).softmax(0))
+
+    def log_class_joint(self) -> np.ndarray:
+        """(N, K) log p(z, labels), for labels that the draws have not seen."""
+        each = torch.as_tensor(self.each(lk.log_class_joint))
+        return (each.logsumexp(0) - np.log(len(each))).T.numpy()
+
+    def belief(self) -> Belief:
+        def parts(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
+            classes, votes = lk.log_classes(model, draw, batch), lk.log_votes(model, draw, batch)
+            states = (classes.logsumexp(0)[:, None] + votes).flatten(0, 1).softmax(0)
+            apparent = states.view_as(votes).sum(1)
+            both = classes.softmax(0).nan_to_num() * apparent
+            prior = lk.log_truth(model, draw, batch).exp().expand(-1, len(batch))
+            return torch.cat([prior, both.transpose(0, 1).flatten(0, 1), states])
+
+        k = self.batch.classes
+        prior, both, states = np.split(self.mean(parts), [k, k + k * k], axis=1)
+        both = both.reshape(-1, k, k)
+        meaning = both / np.maximum(both.sum(axis=2, keepdims=True), 1e-300)
+        return Belief(states.reshape(len(states), k, -1), meaning, prior)
+
+    def table(self, draw: Draw, annotators: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        """(C, A, K votes, K, G) p(vote | apparent class, item effect) under one draw."""
+        k, g = self.batch.classes, lk.grid_size(self.model)
+        who, where = np.tile(annotators, len(contexts)), np.repeat(contexts, len(annotators))
+        step = max(_TABLE_CELLS // (k * k * g + self.batch.vote_x.shape[1]), 1)
+        with evaluating():
+            parts = [
+                lk.vote_table(
+                    self.model,
+                    draw,
+                    k,
+                    torch.tensor(who[start : start + step]),
+                    torch.tensor(self.batch.vote_x[where[start : start + step]]),
+                ).exp()
+                for start in range(0, len(who), step)
+            ]
+        table = torch.cat(parts, -1).permute(3, 0, 1, 2).numpy()
+        return table.reshape(len(contexts), len(annotators), k, k, g)
+
+    def vote_table(self, annotator: int | None) -> np.ndarray:
+        """(C, K votes, K, G) the mean table of one annotator, or of a random crowd member."""
+        who, share = self._who(annotator)
+        contexts = np.arange(len(self.batch.vote_x))
+        draws = list(self.estimate.draws(self.most))
+        blocks = np.array_split(contexts, -(-len(contexts) * len(who) // 50_000))
+        return np.concatenate(
+            [
+                sum(np.einsum("cayzg,a->cyzg", self.table(d, who, block), share) for d in draws)
+                for block in blocks
+            ]
+        ) / len(draws)
+
+    def _who(self, annotator: int | None, size: int = 32) -> tuple[np.ndarray, np.ndarray]:
+        """Who answers next, in proportion to work done; a large crowd is sampled evenly."""
+        if annotator is not None:
+            return np.array([annotator]), np.ones(1)
+        share = self.estimate.workload.copy()
+        share[-1] = 1 + (share == 1).sum()  # Good and Turing's chance of someone new
+        if len(share) <= size:
+            return np.arange(len(share)), share / share.sum()
+        picks = np.searchsorted(share.cumsum(), (np.arange(size) + 0.5) / size * share.sum())
+        who, counts = np.unique(picks, return_counts=True)
+        return who, counts / size
+
+    def next_vote(self, annotator: int | None) -> np.ndarray:
+        """(N, K) p(the next vote | labels)."""
+        who, share = self._who(annotator)
+
+        def chances(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
+            contexts, row = np.unique(batch.context, return_inverse=True)
+            table = np.einsum("cayzg,a->cyzg", self.table(draw, who, contexts), share)
+            states = lk.log_joint(model, draw, batch).flatten(0, 1).softmax(0)
+            return torch.einsum("nys,sn->yn", torch.tensor(table[row]).flatten(2), states)
+
+        return self.mean(chances)
+
+    def confusions(self, draw: Draw, rows: np.ndarray) -> np.ndarray:
+        """(rows, T, K true, K votes) p(vote | z, x, t) for some items under one draw."""
+        batch = self.batch.take(rows)
+        batch = replace(batch, gold=np.full(len(batch), NO_GOLD))
+        contexts, row = np.unique(batch.context, return_inverse=True)
+        weights = lk.effect_grid(lk.grid_size(self.model))[1]
+        table = self.table(draw, np.arange(batch.annotators), contexts) @ weights
+        with evaluating():
+            appears = lk.log_classes(self.model, draw, batch).softmax(1).nan_to_num()
+        by_item = appears.expand(-1, -1, len(batch)).numpy()
+        return np.einsum("zan,ntya->ntzy", by_item, table[row], optimize=True)
+
+    def per_vote(self, quantity: Callable[[LabelModel, Draw, Batch], Tensor]) -> np.ndarray:
+        """(V,) the mean over draws of a per-vote quantity, in the votes' own order."""
+        batch, draws = self.batch, list(self.estimate.draws(self.most))
+        step = max(_TABLE_CELLS // (batch.classes**2 * lk.grid_size(self.model)), 1)
+        group = np.cumsum(np.bincount(batch.item, minlength=len(batch))) // step
+        with evaluating():
+            totals = [
+                sum((quantity(self.model, draw, part) for draw in draws), torch.zeros(()))
+                for part in batch.groups(group)
+            ]
+        result = np.empty(len(batch.item))
+        result[np.argsort(group[batch.item], kind="stable")] = torch.cat(totals).numpy()
+        return result / len(draws)
+
+    def left_out_votes(self) -> np.ndarray:
+        """(V,) p(a vote | its item's other labels, x).
+
+        The draws have seen the vote, so the harmonic mean over them takes it out again.
+        """
+
+        def surprise(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
+            joint = lk.log_joint(model, draw, batch)[:, :, batch.votes[0]]
+            others = joint - lk.log_each_vote(model, draw, batch)
+            return (others.logsumexp((0, 1)) - joint.logsumexp((0, 1))).exp()
+
+        return 1 / self.per_vote(surprise)
+
+    def vote_log_odds(self, label: int, against: int) -> np.ndarray:
+        """(V,) the log likelihood ratio of each vote on its own."""
+
+        def ratio(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
+            weights = torch.tensor(lk.effect_grid(lk.grid_size(model))[1]).log()[:, None]
+            votes = (lk.log_each_vote(model, draw, batch) + weights).logsumexp(1)
+            return votes[label] - votes[against]
+
+        return self.per_vote(ratio)

@@ -1,0 +1,126 @@
+"""Run a model's ``prior`` methods as a function of one unconstrained vector."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+from torch.distributions import biject_to, constraints
+
+from dtal.errors import ModelError
+from dtal.inference.likelihood import Batch, Draw
+from dtal.models.base import LabelModel, Space
+
+TRUTH_PREFIX = "truth_"  # keeps the site names of a model's two halves apart
+Choose = Callable[[str, Any], Tensor]
+
+
+@dataclass
+class Trace:
+    """One run of both priors.
+
+    Attributes:
+        values: each site's value, with its plate names by axis.
+        latent: each sampled site's unconstrained value.
+        log_density: the prior density of those unconstrained values.
+    """
+
+    draw: Draw = field(default_factory=lambda: Draw({}, {}))
+    values: dict[str, tuple[Tensor, dict[int, str]]] = field(default_factory=dict)
+    latent: dict[str, Tensor] = field(default_factory=dict)
+    log_density: Any = 0.0
+
+
+class _Recorder(Messenger):
+    def __init__(self, trace: Trace, choose: Choose, prefix: str, method: str) -> None:
+        super().__init__()
+        self.trace, self.choose, self.prefix, self.method = trace, choose, prefix, method
+
+    def _process_message(self, msg: Any) -> None:
+        msg["stop"] = True
+        if msg["type"] == "param":
+            raise ModelError(
+                f"{self.method} calls pyro.param({msg['name']!r}). Give it a prior with "
+                "pyro.sample instead, so that every fitter can learn it."
+            )
+        if msg["type"] != "sample" or site_is_subsample(msg):
+            return
+        name, prior, trace = self.prefix + msg["name"], msg["fn"], self.trace
+        if name in trace.values:
+            raise ModelError(f"{self.method} uses the site name {msg['name']!r} twice.")
+        if not msg["is_observed"]:
+            if prior.support.is_discrete:
+                raise ModelError(
+                    f"{self.method} samples the discrete site {msg['name']!r}. Parameters must "
+                    "be continuous; write a discrete choice as a mixture of probabilities."
+                )
+            value = raw = trace.latent[name] = self.choose(name, prior)
+            if prior.support is not constraints.real:
+                transform = biject_to(prior.support)
+                value = transform(raw)
+                trace.log_density += transform.log_abs_det_jacobian(raw, value).sum()
+            msg["value"] = value
+        if not msg["infer"].get("_deterministic"):
+            trace.log_density = trace.log_density + prior.log_prob(msg["value"]).sum()
+        value, rank = msg["value"], len(prior.batch_shape)
+        plates = {rank + f.dim: f.name for f in msg["cond_indep_stack"] if f.dim is not None}
+        trace.values[name] = value, plates
+
+
+@dataclass(frozen=True)
+class Priors:
+    """A model's priors at fixed sizes."""
+
+    model: LabelModel
+    truth_space: Space
+    vote_space: Space
+
+    @classmethod
+    def of(cls, model: LabelModel, batch: Batch) -> "Priors":
+        weights = None if batch.weights is None else batch.weights[batch.item]
+        workload = torch.as_tensor(np.bincount(batch.annotator, weights, batch.annotators) * 1.0)
+        truth, vote = (
+            Space(batch.classes, x.shape[1], workload, batch.scores)
+            for x in (batch.truth_x, batch.vote_x)
+        )
+        return cls(model, truth, vote)
+
+    def run(self, choose: Choose) -> Trace:
+        """Run both priors, with ``choose(name, prior)`` giving each unconstrained value."""
+        trace = Trace()
+        halves = (
+            (self.model.truth, self.truth_space, TRUTH_PREFIX, trace.draw.truth),
+            (self.model.annotators, self.vote_space, "", trace.draw.annotators),
+        )
+        for part, space, prefix, target in halves:
+            method = f"{type(part).__name__}.prior()"
+            with _Recorder(trace, choose, prefix, method):
+                params = part.prior(space)
+            if not isinstance(params, dict) or not all(map(torch.is_tensor, params.values())):
+                raise ModelError(f"{method} must return a dict from names to tensors.")
+            target.update(params)
+        return trace
+
+    def at(self, latent: dict[str, Tensor]) -> Trace:
+        return self.run(lambda name, _: latent[name])
+
+
+def prior_sample(name: str, prior: Any) -> Tensor:
+    """A `Choose` that draws from the prior."""
+    return biject_to(prior.support).inv(prior.sample())
+
+
+def prior_centre(name: str, prior: Any) -> Tensor:
+    """A `Choose` that takes the prior's mean, or its median where it has no mean."""
+    inverse = biject_to(prior.support).inv
+    try:
+        centre = inverse(prior.mean)
+        if bool(centre.isfinite().all()):
+            return centre
+    except NotImplementedError:
+        pass
+    return inverse(prior.sample((101,))).median(dim=0).values
