@@ -1,0 +1,86 @@
+"""The one ask/tell loop behind live campaigns and replays."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtal.campaign.ledger import Event, Ledger
+from dtal.data.labels import NO_GOLD, LabelData
+from dtal.decision.policy import Assessment, Memory, Policy, Query, State
+from dtal.decision.prices import Prices
+from dtal.errors import InputError, listing
+from dtal.loss import Loss
+
+
+def resolve_policy(policy: str | Policy, model: Any = None) -> Policy:
+    """The policy that a name or object stands for, on another label model if one is given."""
+    from dtal.inference.fitting import resolve_model
+    from dtal.policies import CATALOGUE
+
+    if isinstance(policy, str) and policy in CATALOGUE:
+        policy = CATALOGUE[policy]()
+    if not isinstance(policy, Policy):
+        raise InputError(f"There is no policy {policy!r}. Choose from {listing(CATALOGUE)}.")
+    if model is None:
+        return policy
+    resolve_model(model)
+    return replace(policy, model=model)  # type: ignore[type-var]
+
+
+@dataclass
+class Loop:
+    """A policy at work on a pool. The policy sees the ledger's answers and nothing else.
+
+    Attributes:
+        pool: the items, classes and features. Any labels in it are ignored.
+    """
+
+    pool: LabelData
+    policy: Policy
+    loss: Loss
+    prices: Prices
+    seed: int
+    ledger: Ledger
+    memory: Memory = field(default_factory=Memory)
+
+    def state(self) -> State:
+        ledger = self.ledger
+        gold = np.full(len(self.pool.items), NO_GOLD)
+        gold[list(ledger.gold)] = list(ledger.gold.values())
+        data = replace(
+            self.pool,
+            annotators=pd.Index(list(ledger.annotators), dtype=object),
+            item=np.array(ledger.vote_items, dtype=int),
+            annotator=np.array(ledger.vote_annotators, dtype=int),
+            label=np.array(ledger.vote_labels, dtype=int),
+            gold=gold,
+        )
+        return State(
+            data=data,
+            loss=self.loss.table(data.classes),
+            prices=self.prices,
+            loss_value=self.loss.value,
+            pending=[Query(q.item, q.who, q.weight) for q in ledger.pending.values()],
+            skipped=frozenset(ledger.skipped),
+            weights=dict(ledger.weights),
+            seed=self.seed,
+            asked=ledger.asked,
+        )
+
+    def assess(self) -> Assessment:
+        """The policy's view of the present. Looking changes no later question."""
+        return self.policy.assess(self.state(), self.memory)
+
+    def ask(self, count: int, step: float = math.inf) -> tuple[Assessment, list[Event]]:
+        """Open up to ``count`` questions, and stop early once they cost ``step`` or more."""
+        assessment = self.assess()
+        # The ledger's exact arithmetic has the last word on what the budget covers.
+        queries = assessment.choose(count, float(self.ledger.available) * (1 + 1e-12))
+        self.memory = assessment.memory
+        if math.isfinite(step):
+            costs = np.cumsum([self.prices.of(query.who) for query in queries])
+            queries = queries[: np.searchsorted(costs, step) + 1]
+        return assessment, self.ledger.ask(queries, self.prices)

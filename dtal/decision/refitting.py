@@ -1,0 +1,45 @@
+"""When a policy refits its label model, and what it does in between."""
+
+from typing import Any
+
+import numpy as np
+
+from dtal.data.labels import NO_GOLD, LabelData
+from dtal.decision.policy import Memory
+from dtal.inference.fitting import estimate
+from dtal.inference.posterior import Posterior
+from dtal.models.base import LabelModel
+
+# A warm start is close already, and the next refit will go on from where this one stops.
+_EFFORT: dict[str, dict[str, Any]] = {
+    "map": {"tolerance": 1e-4},
+    "em": {"tolerance": 1e-4},
+    "svi": {"steps": 100, "draws": 32},
+    "nuts": {"draws": 32, "warmup": 48, "chains": 1},
+}
+_LEAST = np.array([20, 2])  # new votes, or new expert labels, that are worth a refit
+
+
+def refreshed(
+    data: LabelData,
+    model: LabelModel,
+    method: str,
+    seed: int,
+    memory: Memory,
+    growth: float,
+    training: LabelData | None = None,
+) -> tuple[Posterior, Memory]:
+    """A posterior given ``data``, refitted on ``training`` (or all) if that has grown enough.
+
+    A refit returns a new memory that holds nothing derived from the old fit.
+    """
+    training = training or data
+    size = np.array([len(training.item), (training.gold != NO_GOLD).sum()])
+    fit = memory.estimate
+    if fit is not None:
+        before = memory.arrays["fitted_on"]
+        least = np.minimum(_LEAST, np.ceil(growth * 100))
+        if not ((size > before) & (size - before >= np.maximum(growth * before, least))).any():
+            return Posterior(model, data, fit), memory
+    fit = estimate(training, model, method, seed, fit, **_EFFORT.get(method, {}))
+    return Posterior(model, data, fit), Memory(fit, {"fitted_on": size})
