@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pyro
 import pyro.distributions as dist
-import torch
 from torch import Tensor
 from torch.distributions import Distribution
 

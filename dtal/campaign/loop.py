@@ -30,6 +30,22 @@ def resolve_policy(policy: str | Policy, model: Any = None) -> Policy:
     return replace(policy, model=model)  # type: ignore[type-var]
 
 
+def check_terms(pool: LabelData, policy: Policy, loss: Loss, prices: Prices, seed: int) -> None:
+    """Refuse settings that cannot work on this pool, before anything is stored or run."""
+    from dtal.inference.fitting import check_suits, resolve_model
+
+    loss.table(pool.classes)
+    check_suits(resolve_model(policy.model), pool)
+    if seed < 0:
+        raise InputError(f"A seed must be 0 or more, not {seed}.")
+    for annotator in prices.annotators:
+        ids = [str(item) for item in (() if annotator.items is None else annotator.items)]
+        if ids and not pool.items.astype(str).isin(ids).any():
+            raise InputError(
+                f"The pool has none of the items that {annotator.name!r} can take: {listing(ids)}."
+            )
+
+
 @dataclass
 class Loop:
     """A policy at work on a pool. The policy sees the ledger's answers and nothing else.

@@ -88,23 +88,20 @@ def replay(
             break
         loop.ledger.tell([recording.answer(question) for question in questions], prices)
 
-    classes, run = pd.Index(data.classes), {"policy": policy.name, "seed": seed}
+    classes = pd.Index(data.classes)
     bought = pd.DataFrame(
         [e for e in loop.ledger.events if e.kind == "answer"], columns=Event._fields
     )
     losses = np.array(list(curve.values()))
     return Run(
-        pd.DataFrame(
-            {**run, "cost": list(curve), "loss": losses[:, 0], "expected_loss": losses[:, 1]}
-        ),
+        pd.DataFrame({"cost": list(curve), "loss": losses[:, 0], "expected_loss": losses[:, 1]}),
         pd.DataFrame(
             {
-                **run,
                 "item": data.items[bought["item"].to_numpy(int)],
                 "annotator": bought["who"].to_numpy(),
                 "label": classes[bought["label"].to_numpy(int)],
                 "cost": bought["amount"].to_numpy(float),
             }
         ),
-        pd.DataFrame({**run, "item": data.items, "label": classes[assessment.labels]}),
+        pd.DataFrame({"item": data.items, "label": classes[assessment.labels]}),
     )

@@ -1,0 +1,42 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import warnings
+from typing import Any
+
+import click
+
+from dtal import __version__
+from dtal.cli import aggregate, campaign, simulate
+from dtal.errors import ConvergenceWarning, DataWarning, InputError, ModelError
+
+
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
+class _Main(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.simplefilter("always", ConvergenceWarning)
+            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)  # type: ignore[assignment]
+            try:
+                return super().invoke(ctx)
+            except (InputError, ModelError) as error:
+                raise _Refusal(str(error)) from None
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                raise _Refusal(
+                    f"{error.filename}: {error.strerror}." if error.filename else str(error)
+                ) from None
+
+
+@click.group(
+    cls=_Main,
+    commands=[simulate.simulate, aggregate.aggregate, *campaign.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Label a pool of items on a budget, with a crowd, an expert and a classifier."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -150,6 +150,7 @@ class Policy(ABC):
     """Decides what to buy next."""
 
     name: str
+    model: Any  # the label model, as `dtal.fit` takes it
     replay_batch = 1  # how many questions a replay asks for at a time
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """What a fit learned, as plain arrays."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,6 +58,13 @@ class Estimate:
     def draws(self, most: int | None = None) -> Iterator[Draw]:
         """Every draw, or at most ``most`` that are evenly spaced."""
         return iter(self._draws[:: -(-len(self) // (most or len(self)))])
+
+    def only(self, index: int) -> "Estimate":
+        """One of the draws, as a point estimate."""
+        truth, vote = ({k: v[[index]] for k, v in half.items()} for half in (self.truth, self.vote))
+        chain, draw = divmod(index, self.shape[1])
+        latent = {name: value[chain, draw][None, None] for name, value in self.latent.items()}
+        return replace(self, truth=truth, vote=vote, latent=latent)
 
     def batch(self, model: LabelModel, data: LabelData, fitted_pool: bool = True) -> Batch:
         """Arrange the pool that was fitted, with any labels, or else new items."""

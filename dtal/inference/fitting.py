@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from dtal.data import limits
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.errors import ConvergenceWarning, DataWarning, InputError, listing
 from dtal.inference.crossfit import cross_fit
@@ -48,7 +49,8 @@ def fit(
     Args:
         data: the result of `dtal.read_labels`.
         model: a name in `dtal.models.CATALOGUE`, a `LabelModel`, or an `AnnotatorModel`, which
-            gets the `CrossFitted` truth model. The default is ``"item-effect"``.
+            gets the `CrossFitted` truth model. The default is ``"item-effect"``, or for
+            real-valued scores ``"gaussian"``.
         method: ``"map"``, ``"em"``, ``"svi"`` or ``"nuts"``.
         seed: makes the fit repeatable. The caller's random state is left alone.
         start: an earlier posterior of this model to warm-start from.
@@ -64,7 +66,7 @@ def fit(
     """
     if not isinstance(data, LabelData):
         raise InputError("fit() takes the result of dtal.read_labels(votes), not the table itself.")
-    resolved = resolve_model(model)
+    resolved = resolve_model("gaussian" if model is None and data.scores else model)
     if not len(data.item) and (data.gold == NO_GOLD).all():
         raise InputError("There is nothing to fit: the data has no votes and no gold labels.")
     earlier = None
@@ -110,6 +112,11 @@ def check_suits(model: LabelModel, data: LabelData) -> None:
     annotators, name = model.annotators, type(model.annotators).__name__
     if annotators.binary and len(data.classes) != 2:
         raise InputError(f"{name} takes two classes, but the data has {len(data.classes)}.")
+    if len(data.annotators) * len(data.classes) ** 2 > limits.CONFUSION_CELLS:
+        raise InputError(
+            f"{len(data.annotators):,} annotators with {len(data.classes)} classes need over "
+            f"{limits.CONFUSION_CELLS:,} confusion matrix cells. Check the annotator and label columns."
+        )
     if data.scores and not annotators.takes_scores:
         raise InputError(f"{name} cannot take real-valued scores. Use the model 'gaussian'.")
     if annotators.features not in (0, "held-out") and data.features is None:

@@ -9,13 +9,13 @@ import torch
 
 from dtal.errors import InputError
 
-_LOCK = threading.RLock()  # the parameter store, handler stack, RNG and dtype are all global
+LOCK = threading.RLock()  # the parameter store, handler stack, RNG and dtype are all global
 
 
 @contextmanager
 def evaluating() -> Iterator[None]:
     """Run model code in float64, without argument validation or the caller's handlers."""
-    with _LOCK, pyro.poutine.block():
+    with LOCK, pyro.poutine.block():
         dtype = torch.get_default_dtype()
         validating = torch.distributions.Distribution._validate_args
         torch.set_default_dtype(torch.float64)

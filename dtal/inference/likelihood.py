@@ -269,7 +269,7 @@ def vote_distribution(
     return _call(model.annotators, "vote", arguments, shape, "classes, effects, votes", k)
 
 
-def _log_prob(distribution: Distribution, value: Tensor) -> Tensor:
+def log_prob(distribution: Distribution, value: Tensor) -> Tensor:
     if not isinstance(distribution, torch.distributions.Categorical):
         value = value.to(torch.get_default_dtype())
     return distribution.log_prob(value)
@@ -279,7 +279,7 @@ def vote_table(model: LabelModel, draw: Draw, k: int, annotator: Tensor, x: Tens
     """(K votes, K, G, V) log p(y | z, u, x, t). A score counts for the nearer class."""
     distribution = vote_distribution(model, draw, k, annotator, x)
     if distribution.support is not None and distribution.support.is_discrete:
-        table = _log_prob(distribution, torch.arange(k)[:, None, None, None])
+        table = log_prob(distribution, torch.arange(k)[:, None, None, None])
     else:
         low = distribution.cdf(torch.tensor(0.5)).expand(k, grid_size(model), len(annotator))
         table = torch.stack([low, 1 - low]).clamp(min=1e-300).log()
@@ -290,7 +290,7 @@ def log_each_vote(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
     """(K, G, V) log p(y | z, u, x, t) of the votes that were given."""
     _, annotator, x, label = batch.votes
     distribution = vote_distribution(model, draw, batch.classes, annotator, x)
-    return _log_prob(distribution, label).expand(batch.classes, grid_size(model), len(label))
+    return log_prob(distribution, label).expand(batch.classes, grid_size(model), len(label))
 
 
 def log_votes(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
@@ -315,7 +315,7 @@ def log_truth(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
     """(K, N) or (K, 1) log p(z | x)."""
     k = batch.classes
     distribution = _call(model.truth, "truth", (draw.truth, batch.x), (len(batch),), "items,", k)
-    return _log_prob(distribution, torch.arange(k)[:, None])
+    return log_prob(distribution, torch.arange(k)[:, None])
 
 
 def log_classes(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:

@@ -80,11 +80,12 @@ class Priors:
     vote_space: Space
 
     @classmethod
-    def of(cls, model: LabelModel, batch: Batch) -> "Priors":
-        weights = None if batch.weights is None else batch.weights[batch.item]
-        workload = torch.as_tensor(np.bincount(batch.annotator, weights, batch.annotators) * 1.0)
+    def of(cls, model: LabelModel, batch: Batch, workload: np.ndarray | None = None) -> "Priors":
+        if workload is None:
+            weights = None if batch.weights is None else batch.weights[batch.item]
+            workload = np.bincount(batch.annotator, weights, batch.annotators)
         truth, vote = (
-            Space(batch.classes, x.shape[1], workload, batch.scores)
+            Space(batch.classes, x.shape[1], torch.tensor(workload * 1.0), batch.scores)
             for x in (batch.truth_x, batch.vote_x)
         )
         return cls(model, truth, vote)

@@ -1,0 +1,39 @@
+"""Where a campaign stands."""
+
+import math
+from typing import Any
+
+from dtal.campaign.audit import audit_result
+from dtal.campaign.ledger import Ledger
+from dtal.decision.policy import Assessment
+from dtal.decision.quality import expected_quality
+from dtal.loss import Loss
+
+_WEAKEST = 5
+
+
+def summarise(ledger: Ledger, view: Assessment, loss: Loss) -> dict[str, Any]:
+    """The keys are documented in docs/campaigns.md."""
+    data = view.state.data
+    positive = loss.positive_index(data.classes)
+    weakest = []
+    if len(data.item):
+        table = view.posterior.annotators().nsmallest(_WEAKEST, "accuracy")
+        weakest = table[["votes", "accuracy", "worse_than_chance"]].reset_index().to_dict("records")
+    scores = view.scores()
+    scores = scores[(scores["cost"] <= float(ledger.available)) & (scores["gain"] > 0)]
+    price = float((scores["cost"] / scores["gain"]).min())
+    return {
+        "items": len(data.items),
+        "votes": len(data.item),
+        "expert_labels": len(ledger.gold),
+        "budget": float(ledger.budget),
+        "spent": float(ledger.spent),
+        "reserved": float(ledger.reserved),
+        "pending": len(ledger.pending),
+        **expected_quality(view, positive),
+        "weakest_annotators": weakest,
+        "cost_per_loss_avoided": None if math.isnan(price) else price,
+        "worth_continuing": bool(view.choose(1, float(ledger.available))),
+        "audit": None if positive is None else audit_result(ledger, positive),
+    }

@@ -1,0 +1,208 @@
+"""The commands of a live campaign."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+import dtal
+from dtal.cli import options
+from dtal.errors import InputError, listing
+
+_file = click.argument("file", type=options.FILE)
+_out = click.option("--out", required=True, type=options.FILE, help="The CSV file to write.")
+
+
+@click.command(cls=options.Command)
+@_file
+@click.option(
+    "--items",
+    required=True,
+    type=options.FILE,
+    help="Item ids with text or numeric columns, or RIS.",
+)
+@click.option("--classes", required=True, multiple=True, metavar="A B...")
+@click.option("--budget", required=True, type=float)
+@options.terms
+@click.option("--votes", type=options.FILE, help="Votes that you have already.")
+@click.option("--gold", type=options.FILE, help="Expert labels that you have already.")
+@click.option("--policy", default="voi")
+@options.model
+@click.option("--seed", default=0)
+@options.features
+@options.columns
+def init(file: Path, **settings: Any) -> None:
+    """Start a campaign in a new file."""
+    with dtal.Campaign.create(file, **settings) as campaign:
+        size, setup = len(campaign._items), campaign._settings
+        click.echo(f"Created {file} with {size:,} items and a budget of {settings['budget']:,g}.")
+        click.echo(f"Features: {listing(setup.text + setup.numeric, 8) or 'none'}")
+
+
+def _check_free(campaign: "dtal.Campaign", out: Path) -> None:
+    """Refuse to write over a question file that holds answers which were never told."""
+    from dtal.data.columns import plain
+    from dtal.data.sheets import open_sheet
+
+    options.protect(out)
+    if not out.is_file() or not out.stat().st_size:
+        return
+    try:
+        has_tier = "tier" in map(plain, open_sheet(out, "questions", {}).frame.columns)
+        untold = has_tier and campaign._untold(out)
+    except InputError:
+        untold = True
+    if untold:
+        raise InputError(
+            f"{out} may hold answers that were never told. Tell it first, or choose another --out."
+        )
+
+
+def _write_questions(table: Any, out: Path) -> None:
+    from dtal.data.delimited import write_csv
+
+    try:
+        write_csv(table, out)
+    except OSError as error:
+        raise OSError(
+            f"{out} could not be written: {error.strerror}. The questions are open; "
+            "dtal ask --pending writes them again."
+        ) from None
+    experts = int((table["tier"] == "expert").sum())
+    click.echo(
+        f"Wrote {len(table):,} questions to {out}: {len(table) - experts:,} for the crowd, {experts:,} for the expert."
+    )
+
+
+@click.command()
+@_file
+@click.option("-n", default=100, help="The most questions to ask.")
+@click.option(
+    "--pending", is_flag=True, help="Write the open questions again, and ask no new ones."
+)
+@_out
+def ask(file: Path, n: int, pending: bool, out: Path) -> None:
+    """Choose the next questions and reserve their price."""
+    with dtal.Campaign.open(file) as campaign:
+        _check_free(campaign, out)
+        table = campaign.pending() if pending else campaign.ask(n)
+    _write_questions(table, out)
+    if table.empty and not pending:
+        click.echo(
+            "The budget is spent or reserved, or nothing more is worth asking. See dtal status."
+        )
+
+
+@click.command()
+@_file
+@click.argument("answers", type=options.FILE)
+@click.option(
+    "--by", metavar="NAME", help="The annotator of a table that names none, such as expert."
+)
+@click.option("--free", is_flag=True, help="Charge nothing: these were paid for elsewhere.")
+@click.option(
+    "--correct", is_flag=True, help="Let labels that were corrected before become current again."
+)
+@options.columns
+def tell(file: Path, answers: Path, **settings: Any) -> None:
+    """Record a filled-in question file, or any vote table."""
+    with dtal.Campaign.open(file) as campaign:
+        receipt = campaign.tell(answers, **settings)
+    line = "{new} new answers ({unasked} unasked) for {cost:,g}; {corrected} corrected, {skipped} skipped, {repeated} told before."
+    click.echo(line.format(**receipt))
+
+
+@click.command()
+@_file
+@click.argument("items", nargs=-1)
+@click.option(
+    "--annotator", metavar="NAME", help="Only the questions to this annotator, expert or anyone."
+)
+def cancel(file: Path, items: tuple[str, ...], annotator: str | None) -> None:
+    """Close the open questions on some items, or on all, and release their budget."""
+    with dtal.Campaign.open(file) as campaign:
+        click.echo(f"Cancelled {campaign.cancel(items or None, annotator):,} questions.")
+
+
+@click.command()
+@_file
+@click.option("--items", type=options.FILE, help="More items.")
+@click.option("--budget", type=float, help="The new total budget.")
+@options.columns
+def extend(file: Path, items: Path | None, budget: float | None, columns: dict[str, str]) -> None:
+    """Add items, or change the budget."""
+    if items is None and budget is None:
+        raise click.UsageError("Give --items, --budget or both.")
+    with dtal.Campaign.open(file) as campaign:
+        if budget is not None:
+            campaign.set_budget(budget)
+            click.echo(f"The budget is now {budget:,g}.")
+        if items is not None:
+            click.echo(f"Added {campaign.add_items(items, columns=columns):,} items.")
+
+
+@click.command()
+@_file
+@click.option("-n", default=100, help="How many excluded items to sample.")
+@click.option("--included", type=int, help="How many included items to sample. [default: n / 4]")
+@_out
+def audit(file: Path, n: int, included: int | None, out: Path) -> None:
+    """Ask the expert about a random sample, for a bound on recall that needs no model."""
+    with dtal.Campaign.open(file) as campaign:
+        _check_free(campaign, out)
+        _write_questions(campaign.audit(n, included), out)
+
+
+@click.command()
+@_file
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(file: Path, as_json: bool) -> None:
+    """Show spending, expected quality, and whether going on is worth it."""
+    with dtal.Campaign.open(file) as campaign:
+        facts = campaign.status()
+    click.echo(json.dumps(facts, indent=2) if as_json else "\n".join(_status_lines(facts)))
+
+
+def _status_lines(facts: dict[str, Any]) -> list[str]:
+    lines = [
+        "{items:,} items, {votes:,} votes, {expert_labels:,} expert labels".format(**facts),
+        "Spent {spent:,g} of {budget:,g}; {reserved:,g} is reserved for {pending:,} pending questions".format(
+            **facts
+        ),
+    ]
+    for name, digits in (("expected_loss", 1), ("recall", 3), ("precision", 3)):
+        if facts[name] is not None:
+            mean, low, high = (f"{facts[name + end]:.{digits}f}" for end in ("", "_low", "_high"))
+            lines.append(
+                f"Expected {name.removeprefix('expected_')}: {mean} (90% interval {low} to {high})"
+            )
+    if weakest := facts["weakest_annotators"]:
+        each = ("{annotator} ({accuracy:.0%} of {votes:,})".format(**row) for row in weakest)
+        lines.append("Weakest annotators: " + ", ".join(each))
+    if facts["audit"]:
+        line = "Audit: {answered} of {sampled} answered, {missed} missed; recall is at least {recall_at_least:.3f} with 95% confidence"
+        lines.append(line.format(**facts["audit"]))
+    if not facts["worth_continuing"]:
+        return [*lines, "Stop: no question that the budget covers is worth its price."]
+    if (price := facts["cost_per_loss_avoided"]) is None:
+        return [*lines, "Go on: the policy has more to ask."]
+    return [*lines, f"Go on, if avoiding one unit of loss is worth {price:,.3g} to you."]
+
+
+@click.command()
+@_file
+@click.option("--history", is_flag=True, help="Write the ledger instead.")
+@_out
+def export(file: Path, history: bool, out: Path) -> None:
+    """Write every item's label, probabilities and source."""
+    from dtal.data.delimited import write_csv
+
+    with dtal.Campaign.open(file) as campaign:
+        _check_free(campaign, out)
+        table = campaign.history() if history else campaign.labels().reset_index()
+    write_csv(table, out)
+    click.echo(f"Wrote {len(table):,} rows to {out}")
+
+
+COMMANDS = [init, ask, tell, cancel, extend, audit, status, export]

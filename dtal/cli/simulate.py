@@ -1,0 +1,107 @@
+"""dtal simulate"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dtal
+from dtal.cli import options
+from dtal.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from dtal.data.labels import LabelData
+
+_POLICIES = ["voi", "nguyen", "us-crowd", "us-expert", "us-crowd-expert"]
+_DEMO_BUDGET, _DEMO_SEEDS = 1600.0, 2
+
+
+@click.command(cls=options.Command)
+@click.argument("source", metavar="[DIR | REVIEW]", required=False)
+@click.option(
+    "--policy", multiple=True, type=click.Choice(_POLICIES), help="Repeatable. [default: all]"
+)
+@options.model
+@click.option(
+    "--budget", type=float, help=f"[default: 24 for each item; {_DEMO_BUDGET:g} in the demo]"
+)
+@options.terms
+@options.features
+@click.option("--seeds", type=int, help=f"[default: 5; {_DEMO_SEEDS} in the demo]")
+@click.option("--batch", type=int, help="Questions to ask at a time. [default: the policy's own]")
+@click.option("--jobs", default=-1, help="Replays to run at once; -1 is one for each core.")
+@click.option(
+    "--out",
+    default="out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the results.",
+)
+def simulate(
+    source: str | None,
+    policy: tuple[str, ...],
+    budget: float | None,
+    seeds: int | None,
+    features: list[str] | None,
+    out: Path,
+    **settings: Any,
+) -> None:
+    """Replay policies on recorded votes and truth.
+
+    DIR holds votes.csv, truth.csv and, optionally, items.csv. REVIEW is appendicitis, proton-beam,
+    dst or omega3, which are downloaded. With neither, a demo runs on simulated annotators.
+    """
+    from matplotlib.figure import Figure
+
+    from dtal.data.delimited import write_csv
+
+    if source is None:
+        title = "Breast cancer data, with simulated annotators"
+        data, budget = _demo(), _DEMO_BUDGET if budget is None else budget
+    else:
+        title, data = Path(source).resolve().name, _read(source, features)
+    data = data.without_features() if features == [] else data
+    seeds = seeds if seeds is not None else 5 if source else _DEMO_SEEDS
+    click.echo(f"{title}: {len(data.items):,} items, {len(data.item):,} votes.")
+    out.mkdir(parents=True, exist_ok=True)
+    result = dtal.simulate(
+        data, policy or _POLICIES, budget=budget, seeds=seeds, progress=True, **settings
+    )
+    for name in ("curves", "queries", "labels"):
+        write_csv(getattr(result, name), out / f"{name}.csv")
+    figure = Figure(layout="constrained")
+    dtal.plots.cost_loss(result.curves, figure.subplots()).set_title(title)
+    figure.savefig(out / "curves.png", dpi=130)
+    table = result.summary().rename(columns=lambda c: c if isinstance(c, str) else f"{c:,g}")
+    click.echo(f"Loss at each cost, averaged over {seeds} seed(s):")
+    click.echo(table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="-"))
+    click.echo(f"Wrote curves.csv, queries.csv, labels.csv and curves.png to {out}")
+
+
+def _demo() -> "LabelData":
+    from sklearn.datasets import load_breast_cancer
+
+    x, benign = load_breast_cancer(return_X_y=True)
+    return dtal.synthetic.mixed_crowd(1 - benign, x, honest=8, spammers=2, accuracy=0.75).data
+
+
+def _read(source: str, features: list[str] | None) -> "LabelData":
+    folder = Path(source)
+    if not folder.is_dir():
+        if source not in dtal.datasets.REVIEWS:
+            raise InputError(
+                f"{source} is neither a folder nor one of the reviews {listing(dtal.datasets.REVIEWS)}."
+            )
+        return dtal.datasets.load_review(source)
+    items = folder / "items.csv"
+    data = dtal.read_labels(
+        folder / "votes.csv",
+        items if items.exists() else None,
+        folder / "truth.csv",
+        features=features,
+    )
+    if unknown := int((data.gold < 0).sum()):
+        click.echo(
+            f"Warning: {unknown:,} item(s) are not in truth.csv, and are left out of the loss.",
+            err=True,
+        )
+    return data

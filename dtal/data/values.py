@@ -1,0 +1,197 @@
+"""What cells mean: numbers in any usual spelling, and labels in any case."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtal.data import columns as names
+from dtal.data import limits
+from dtal.data.delimited import unguard
+from dtal.data.sheets import Sheet
+from dtal.data.tables import Answers
+from dtal.errors import InputError, listing
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
+_COMMA_DECIMAL = r"[-+]?(?:\d{1,3}(?:\.\d{3})+|\d*)(?:,\d+)?(?:[eE][-+]?\d+)?"
+_POINT_DECIMAL = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"
+
+
+def parse_numbers(cells: pd.Series, decimal_comma: bool, where: str) -> pd.Series:
+    """Floats, with NaN for what is no number. A column has one decimal mark throughout."""
+    text = cells.astype(object).fillna("").astype(str)
+    text = text.str.replace("[\\s\xa0\u202f'’$€£%]", "", regex=True).str.replace("−", "-")
+    text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    commas = text[text.str.contains(",", regex=False) & text.str.fullmatch(r"[-+\d.,eE]+")]
+    if len(commas):
+        marked = text[text.str.fullmatch(r"[-+\d.,eE]*[.,][-+\d.,eE]*")]
+        as_comma, as_point = (
+            marked.str.fullmatch(p).all() for p in (_COMMA_DECIMAL, _POINT_DECIMAL)
+        )
+        if as_comma == as_point and not (as_comma and decimal_comma):
+            if not commas.str.fullmatch(f"{_COMMA_DECIMAL}|{_POINT_DECIMAL}").all():
+                return pd.to_numeric(text, errors="coerce").astype(float)
+            raise InputError(
+                f"{where}: cannot tell whether the comma in {commas.iloc[0]!r} is a decimal mark. "
+                "Write the column's numbers with a decimal point and no thousands separator."
+            )
+        if as_comma:
+            text = text.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
+        text = text.str.replace(",", "", regex=False)
+    return pd.to_numeric(text, errors="coerce").astype(float)
+
+
+def feature_table(sheet: Sheet, chosen: Sequence[Any] | None, numeric: Any = None) -> pd.DataFrame:
+    """The feature columns of an item table, each as finite numbers or as text.
+
+    A column is numeric if most of its cells are, unless ``numeric`` lists those that must be.
+    """
+    frame, result = sheet.frame, {}
+    if chosen is None:
+        chosen = list(frame.columns) if sheet.features is None else sheet.features
+    for wanted in [chosen] if isinstance(chosen, str) else chosen:
+        column = names.match(frame.columns, wanted)
+        if column is None:
+            raise InputError(
+                f"{sheet.name} has no feature column {str(wanted)!r}. It has {listing(frame.columns, 12)}."
+            )
+        cells, where = frame[column], f"{sheet.name}, column {str(column)!r}"
+        values = _numeric(
+            cells, sheet.decimal_comma, where, None if numeric is None else wanted in numeric
+        )
+        if values is None:
+            values = cells.astype(object).fillna("").astype(str)
+        elif (bad := ~np.isfinite(values.to_numpy())).any():
+            raise InputError(
+                f"{where}: no finite number for the item(s) {listing(sorted(frame.index[bad], key=str))}. "
+                "Fill them in, or leave the column out by listing the others as features."
+            )
+        result[str(wanted)] = values
+    return pd.DataFrame(result, frame.index)
+
+
+def _numeric(
+    cells: pd.Series, decimal_comma: bool, where: str, must: bool | None
+) -> pd.Series | None:
+    if must is False:
+        return None
+    if pd.api.types.is_datetime64_any_dtype(cells):
+        return (pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.astype(float) if must or cells.notna().any() else None
+    if not must:
+        text = cells.dropna().astype(str)
+        given = text[~text.str.strip().str.lower().isin(MISSING)]
+        sample = given.iloc[:: max(len(given) // 500, 1)].str[:50]
+        if not len(given) or parse_numbers(sample, True, where).notna().mean() <= 0.5:
+            return None
+    return parse_numbers(cells, decimal_comma, where)
+
+
+def label_key(label: Any) -> str:
+    """What the spellings of one label share: "Yes" and "yes ", or 1, "1" and "1.0"."""
+    text = unicodedata.normalize("NFC", unguard(str(label).strip())).casefold()
+    return re.sub(r"^([-+]?\d+)[.,]0*$", r"\1", text)
+
+
+def check_classes(classes: Sequence[Any]) -> tuple[Any, ...]:
+    """Declared classes, once they are known to be few and distinct."""
+    if isinstance(classes, str) or not 2 <= len(classes) <= limits.CLASSES:
+        raise InputError(f"The classes must be a list of 2 to {limits.CLASSES} labels.")
+    keys = {label_key(label) for label in classes}
+    if len(keys) < len(classes) or "" in keys:
+        raise InputError(
+            f"The classes {listing(classes, 12)} must differ by more than case, and not be blank."
+        )
+    return tuple(c.item() if isinstance(c, np.generic) else c for c in classes)
+
+
+def find_classes(tables: Sequence[Answers]) -> tuple[Any, ...]:
+    """The labels that occur, in order, each in its commonest spelling."""
+    spellings: dict[str, dict[Any, int]] = {}
+    for table in tables:
+        column = table.label
+        counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
+        if len(counts) > 5 * limits.CLASSES or len(counts) > max(20, 0.9 * counts.sum()):
+            raise _too_many(table, len(counts))
+        for label, count in zip(column.values.tolist(), counts.tolist(), strict=True):
+            if count and label_key(label) not in MISSING:
+                uses = spellings.setdefault(label_key(label), {})
+                uses[label] = uses.get(label, 0) + count
+    if len(spellings) > limits.CLASSES:
+        raise _too_many(tables[0], len(spellings))
+    classes = []
+    for key, uses in spellings.items():
+        best = max(uses, key=lambda label: (uses[label], str(label)))
+        classes.append(key if isinstance(best, str) and re.fullmatch(r"[-+]?\d+", key) else best)
+    if len(classes) < 2:
+        found = (
+            f"Every label in {tables[0].name} is {classes[0]!r}"
+            if classes
+            else f"{tables[0].name} has no labels"
+        )
+        raise InputError(f"{found}. List all of the classes, with --classes or classes=[...].")
+    if len({type(label) for label in classes}) > 1:
+        classes = [str(label) for label in classes]
+    numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
+    order = np.argsort(numbers if numbers.notna().all() else [label_key(c) for c in classes])
+    return tuple(classes[i] for i in order)
+
+
+def _too_many(table: Answers, count: int) -> InputError:
+    return InputError(
+        f"{table.name} has {count:,} different labels in {len(table.rows):,} rows, such as "
+        f"{listing(table.label.values[:3])}. That looks like ids, and the limit is {limits.CLASSES} "
+        "classes. Name the right --label-column, or list the --classes."
+    )
+
+
+def encode_labels(table: Answers, classes: Sequence[Any], notes: list[str]) -> np.ndarray:
+    """Each row's class index, or -1 for a blank."""
+    index = {label_key(label): k for k, label in enumerate(classes)}
+    values, codes = table.label.values.tolist(), table.label.codes
+    keys = [label_key(label) for label in values]
+    unknown = np.array([key not in index and key not in MISSING for key in keys] + [False])[codes]
+    if unknown.any():
+        table.refuse(
+            unknown,
+            f"the label {str(values[codes[unknown.argmax()]])[:60]!r} is not one of the classes "
+            f"{listing(classes, 12)}. Correct it.",
+        )
+    if absent := [label for label, key in zip(values, keys, strict=True) if key not in index]:
+        notes.append(
+            f"{table.name}: {listing(absent)} was read as no label. If it is a class, list the classes."
+        )
+    respelled = [
+        f"{label!r} as {classes[index[key]]!r}"
+        for label, key in zip(values, keys, strict=True)
+        if key in index and str(label).swapcase() != str(label) != str(classes[index[key]])
+    ]
+    if respelled:
+        notes.append(
+            f"{table.name}: labels that differ only in case were merged: {', '.join(respelled[:8])}."
+        )
+    return np.array([index.get(key, -1) for key in keys] + [-1])[codes]
+
+
+def as_scores(table: Answers, declared: bool | None) -> np.ndarray | None:
+    """Each row's real-valued score, with NaN for a blank; None if the labels are classes."""
+    values = pd.Series(table.label.values)
+    if declared is False or (declared is None and len(values) <= 10):
+        return None
+    given = ~values.astype(str).str.lower().isin(MISSING)
+    numbers = (
+        values.astype(float)
+        if values.dtype.kind in "iuf"
+        else parse_numbers(values, True, table.name)
+    )
+    bad = given & ~np.isfinite(numbers)
+    if declared is None and (bad.any() or not (numbers % 1 > 0).any()):
+        return None
+    table.refuse(
+        np.append(bad, False)[table.label.codes], "the score is not a finite number. Correct it."
+    )
+    return np.append(numbers.where(given), np.nan)[table.label.codes]

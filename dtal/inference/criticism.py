@@ -1,0 +1,145 @@
+"""Choose and check models without ground truth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dtal.data.labels import LabelData
+from dtal.errors import InputError
+from dtal.inference import likelihood as lk
+from dtal.inference.fitting import ModelLike, estimate, resolve_model
+from dtal.inference.isolation import evaluating, isolated
+from dtal.inference.posterior import Posterior
+from dtal.inference.sampling import sample_votes
+from dtal.models.base import LabelModel
+
+_BINS = 10
+
+
+def compare(
+    data: LabelData,
+    models: Sequence[ModelLike] | Mapping[str, ModelLike],
+    *,
+    method: str = "map",
+    folds: int = 5,
+    seed: int = 0,
+    **options: Any,
+) -> pd.DataFrame:
+    """Rank models by how well they predict votes that were held out of the fit.
+
+    Returns:
+        A row for each model, best first. ``log_score`` is the total log-probability of the
+        held-out votes and ``behind`` its distance from the best. ``se`` and ``behind_se`` are
+        their standard errors, with each item as one observation.
+    """
+    if not isinstance(models, Mapping):
+        names = [
+            m if isinstance(m, str) else type(resolve_model(m).annotators).__name__ for m in models
+        ]
+        if len(set(names)) < len(names):
+            raise InputError("Two models have the same name. Pass a dict from names to models.")
+        models = dict(zip(names, models, strict=True))
+    if not models or not 2 <= folds <= len(data.item):
+        raise InputError("compare needs a model, two or more folds, and a vote for each fold.")
+    # Deal each item's votes out in turn, so that few items lose all of theirs at once.
+    rng = np.random.default_rng(seed)
+    order = np.lexsort((rng.random(len(data.item)), rng.permutation(len(data.items))[data.item]))
+    fold = np.argsort(order) % folds
+    voted = data.vote_counts > 0
+    scores = pd.DataFrame(
+        {
+            name: sum(
+                _held_out(data, fold == i, resolve_model(model), method, seed, options)
+                for i in range(folds)
+            )
+            for name, model in models.items()
+        }
+    )[voted]
+    gaps = scores.rsub(scores[scores.sum().idxmax()], axis=0)
+    root = np.sqrt(len(scores))
+    table = {
+        "log_score": scores.sum(),
+        "se": scores.std() * root,
+        "behind": gaps.sum(),
+        "behind_se": gaps.std() * root,
+    }
+    return pd.DataFrame(table).rename_axis("model").sort_values("behind", kind="stable")
+
+
+def _held_out(
+    data: LabelData,
+    test: np.ndarray,
+    model: LabelModel,
+    method: str,
+    seed: int,
+    options: dict[str, Any],
+) -> np.ndarray:
+    """(N,) the sum over an item's test votes of log p(vote | the item's other labels)."""
+    fit = estimate(data.take_votes(~test), model, method, seed, **options)
+    seen, unseen = (fit.batch(model, data.take_votes(mask)) for mask in (~test, test))
+    group = np.cumsum(data.vote_counts) * len(data.classes) ** 2 // 500_000
+    totals = []
+    with evaluating():
+        for known, new in zip(seen.groups(group), unseen.groups(group), strict=True):
+            each = []
+            for draw in fit.draws(100):
+                states = lk.log_joint(model, draw, known).flatten(0, 1).log_softmax(0)
+                votes = lk.log_each_vote(model, draw, new).flatten(0, 1)
+                each.append((states[:, new.votes[0]] + votes).logsumexp(0))
+            log_chance = torch.stack(each).logsumexp(0).numpy() - np.log(len(each))
+            totals.append(np.bincount(new.item, log_chance, len(new)))
+    return np.concatenate(totals)
+
+
+@dataclass(frozen=True, eq=False)
+class AgreementCheck:
+    """How often items have each level of agreement, in the data and under the model.
+
+    Attributes:
+        table: for each ``share`` of an item's votes, the ``observed`` number of items, and the
+            ``expected`` number with its 90% range, ``low`` to ``high``. With two classes the
+            share is that of the second class, otherwise that of the item's commonest vote.
+        distance: the chi-square distance between the observed and expected numbers.
+        p_value: the share of replicated crowds that are at least as far from the expected.
+    """
+
+    table: pd.DataFrame
+    distance: float
+    p_value: float
+
+
+def check_agreement(
+    posterior: Posterior, *, replicates: int = 200, seed: int = 0
+) -> AgreementCheck:
+    """A posterior predictive check. A small p-value shows shared errors that the model misses."""
+    data, batch = posterior.data, posterior._predictive.batch
+    counts = data.vote_counts
+    if counts.max() < 2 or replicates < 2:
+        raise InputError(
+            "The check needs items with two or more votes, and two or more replicates."
+        )
+    bins = int(min(np.median(counts[counts > 1]), _BINS))
+
+    def histogram(labels: np.ndarray) -> np.ndarray:
+        if data.scores:
+            labels = (labels > 0.5).astype(int)
+        tally = replace(data, label=labels).tally()[counts > 1]
+        share = (tally[:, 1] if tally.shape[1] == 2 else tally.max(axis=1)) / tally.sum(axis=1)
+        return np.bincount(np.rint(share * bins).astype(int), minlength=bins + 1)
+
+    draws = list(posterior._estimate.draws(replicates))
+    with isolated(seed):
+        samples = (
+            sample_votes(posterior.model, draws[i % len(draws)], batch) for i in range(replicates)
+        )
+        replicated = np.array([histogram(labels) for _, labels in samples])
+    observed, expected = histogram(data.label), replicated.mean(axis=0)
+    distances = ((np.vstack([observed, replicated]) - expected) ** 2 / (expected + 1)).sum(axis=1)
+    low, high = np.quantile(replicated, [0.05, 0.95], axis=0)
+    columns = {"observed": observed, "expected": expected, "low": low, "high": high}
+    table = pd.DataFrame(columns, pd.Index(np.arange(bins + 1) / bins, name="share"))
+    return AgreementCheck(table, float(distances[0]), float((distances >= distances[0]).mean()))

@@ -1,0 +1,33 @@
+"""Simulate classes and votes from one draw of a model's parameters."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch.distributions import Categorical
+
+from dtal.inference import likelihood as lk
+from dtal.models.base import LabelModel
+
+
+def sample_votes(
+    model: LabelModel, draw: lk.Draw, batch: lk.Batch
+) -> tuple[np.ndarray, np.ndarray]:
+    """New classes (N,) and votes (V,) for the same items and annotators. Gold stays as it is.
+
+    This uses torch's random state, so call it inside `dtal.inference.isolation.isolated`.
+    """
+    k, g = batch.classes, lk.grid_size(model)
+    classes = lk.log_classes(model, draw, batch).expand(k, k, len(batch))
+    both = Categorical(logits=classes.flatten(0, 1).T).sample()
+    node = Categorical(torch.tensor(lk.effect_grid(g)[1])).sample(torch.Size([len(batch)]))
+    step = max((1 << 21) // (k * k * g), 1)
+    labels = [torch.empty(0, dtype=torch.long)]
+    for start in range(0, len(batch.item), step):
+        part = slice(start, start + step)
+        votes = replace(batch, item=batch.item[part], annotator=batch.annotator[part])
+        item, annotator, x, _ = votes.votes
+        distribution = lk.vote_distribution(model, draw, k, annotator, x)
+        every = distribution.expand(torch.Size([k, g, len(item)])).sample()
+        labels.append(every[both[item] % k, node[item], torch.arange(len(item))])
+    return (both // k).numpy(), torch.cat(labels).numpy().astype(batch.label.dtype)

@@ -1,0 +1,148 @@
+"""Posteriors on disk: a NumPy archive of plain arrays with a JSON header. See docs/formats.md."""
+
+import dataclasses
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dtal import models, specs
+from dtal.data.features import Features, Transform
+from dtal.data.labels import LabelData
+from dtal.errors import InputError
+from dtal.files import replacing
+from dtal.inference.crossfit import Classifier
+from dtal.inference.estimate import Arrays, Estimate
+from dtal.inference.fitting import ModelLike, resolve_model
+from dtal.inference.posterior import Posterior
+
+FORMAT = 1
+MODEL_CLASSES = [
+    kind
+    for kind in map(vars(models).get, models.__all__)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and kind is not models.Neural
+]
+_WORDS = ("numeric", "text", "terms")
+
+
+def as_json(value: Any) -> np.ndarray:
+    return np.frombuffer(json.dumps(value, default=str).encode(), dtype=np.uint8)
+
+
+def from_json(array: np.ndarray) -> Any:
+    return json.loads(array.tobytes())
+
+
+def prefixed(prefix: str, arrays: Mapping[str, Any]) -> Arrays:
+    return {f"{prefix}/{name}": np.asarray(v) for name, v in arrays.items() if v is not None}
+
+
+def section(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    start = f"{prefix}/"
+    return {name[len(start) :]: value for name, value in arrays.items() if name.startswith(start)}
+
+
+def pack_estimate(fit: Estimate) -> Arrays:
+    header = {"method": fit.method, "annotators": fit.annotators.tolist(), "problem": fit.problem}
+    plain = {n: getattr(fit, n) for n in ("workload", "history", "diverging", "held_out")}
+    arrays = {"estimate": as_json(header), **prefixed("fit", plain)}
+    for name in ("truth", "vote", "latent"):
+        arrays |= prefixed(name, getattr(fit, name))
+    return arrays | prefixed("classifier", vars(fit.classifier) if fit.classifier else {})
+
+
+def unpack_estimate(arrays: Mapping[str, np.ndarray]) -> Estimate:
+    header, classifier = from_json(arrays["estimate"]), section("classifier", arrays)
+    parts: dict[str, Any] = {name: section(name, arrays) for name in ("truth", "vote", "latent")}
+    return Estimate(
+        method=header["method"],
+        annotators=pd.Index(header["annotators"]),
+        problem=header["problem"],
+        classifier=Classifier(**classifier) if classifier else None,
+        **(parts | section("fit", arrays)),
+    )
+
+
+def stored_model(spec: Any, given: ModelLike, path: object) -> Any:
+    """The model that a file describes; one with the user's own classes must be given."""
+    custom = specs.custom_names(spec)
+    if given is None and not custom:
+        return specs.rebuild(spec, MODEL_CLASSES)
+    if given is None:
+        raise InputError(
+            f"{path} uses your own {' and '.join(custom)}, and a file holds no code. "
+            "Open it from Python and pass the same model as model=..."
+        )
+    if specs.describe(resolve_model(given), MODEL_CLASSES) != spec:
+        raise InputError(f"{path} was made with another model: {json.dumps(spec)}.")
+    return resolve_model(given)
+
+
+def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
+    data = posterior.data
+    header = {
+        "format": FORMAT,
+        "model": specs.describe(posterior.model, MODEL_CLASSES),
+        "items": data.items.tolist(),
+        "classes": data.classes,
+        "notes": data.notes,
+    }
+    arrays = pack_estimate(posterior._estimate)
+    columns = ("item", "annotator", "label", "gold", "weights")
+    arrays |= prefixed("data", {name: getattr(data, name) for name in columns})
+    header["annotators"] = data.annotators.tolist()
+    if data.features is not None:
+        transform, matrix = dict(vars(data.features.transform)), data.features.matrix
+        header["transform"] = {name: transform.pop(name).tolist() for name in _WORDS}
+        arrays |= prefixed("transform", transform)
+        if sparse.issparse(matrix):
+            parts = ("data", "indices", "indptr", "shape")
+            arrays |= prefixed("sparse", {name: getattr(matrix, name) for name in parts})
+        else:
+            arrays["dense"] = matrix
+    with replacing(Path(path)) as scratch, scratch.open("wb") as file:
+        np.savez_compressed(file, header=as_json(header), **arrays)  # type: ignore[arg-type]
+
+
+def load(path: str | os.PathLike[str], model: ModelLike = None) -> Posterior:
+    """Read what `Posterior.save` wrote. ``model`` is needed only if it has your own classes."""
+    try:
+        with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            header = from_json(archive["header"])
+            specs.check_version(header["format"], FORMAT, path)
+            arrays = dict(archive)
+        ids: dict[str, Any] = {name: pd.Index(header[name]) for name in ("items", "annotators")}
+        data = LabelData(
+            classes=tuple(header["classes"]),
+            features=_features(header, arrays),
+            notes=tuple(header["notes"]),
+            **(ids | section("data", arrays)),
+        )
+        return Posterior(stored_model(header["model"], model, path), data, unpack_estimate(arrays))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+        raise InputError(f"{path} is not a saved dtal posterior, or it is damaged.") from None
+
+
+def _features(header: dict[str, Any], arrays: Arrays) -> Features | None:
+    if "transform" not in header:
+        return None
+    words = {name: np.array(header["transform"][name], dtype=object) for name in _WORDS}
+    transform = Transform(**words, **section("transform", arrays))
+    if "dense" in arrays:
+        return Features(arrays["dense"], transform)
+    parts = section("sparse", arrays)
+    matrix = sparse.csr_matrix(
+        (parts["data"], parts["indices"], parts["indptr"]), tuple(parts["shape"])
+    )
+    matrix.check_format(full_check=True)
+    return Features(matrix, transform)
