@@ -66,7 +66,8 @@ class Space:
         centre: Tensor | float,
         spread: float,
         *plates: str,
-        information: float = 0.15,
+        information: float = 0.25,
+        learn: bool = True,
     ) -> Tensor:
         """Sample a value for each annotator from Normal(centre, s), with s learned.
 
@@ -79,12 +80,16 @@ class Space:
             centre: the crowd's value, which must broadcast with ``plates``.
             spread: the prior median of s.
             plates: further axes after the annotator's.
-            information: roughly the Fisher information of one vote about one value.
+            information: roughly the Fisher information of one vote about one value. Too
+                low a figure lets s grow on noise; the default is the most that a logit gets.
+            learn: False fixes s at ``spread``.
 
         Returns:
             A tensor of shape (T, *plates).
         """
-        scale = pyro.sample(f"{name}_spread", dist.LogNormal(math.log(spread), 0.5))
+        scale: Tensor | float = spread
+        if learn:
+            scale = pyro.sample(f"{name}_spread", dist.LogNormal(math.log(spread), 0.5))
         precision = information * self.workload.reshape(-1, *[1] * len(plates))
         shrinkage = 1 / (1 + scale**2 * precision)
         width = scale * shrinkage.sqrt()

@@ -26,7 +26,7 @@ class ItemEffect(DawidSkene):
     def prior(self, space: Space) -> Params:
         params = super().prior(space)
         with space.plate("class"):
-            params["ease"] = pyro.sample("ease", dist.LogNormal(0.0, 0.4))
+            params["ease"] = pyro.sample("ease", dist.HalfNormal(0.45))
         params["misled"] = pyro.sample("misled", dist.Beta(1.0, 11.0))
         if space.features:  # bounded, or the features could explain the votes with no class at all
             params["sway"] = 0.75 * pyro.sample("sway", dist.Beta(1.0, 3.0))

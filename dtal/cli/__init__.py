@@ -19,7 +19,7 @@ class _Main(click.Group):
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
             warnings.simplefilter("always", ConvergenceWarning)
-            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)  # type: ignore[assignment]
+            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
             try:
                 return super().invoke(ctx)
             except (InputError, ModelError) as error:

@@ -144,9 +144,9 @@ def _from_wide(sheet: Sheet, item: Any) -> pd.DataFrame:
             )
     given = codes >= 0
     given[:, 0] |= ~given.any(axis=1)  # an item with no votes keeps one blank row
-    row, position = np.nonzero(given)
-    annotator = pd.Series(votes.columns[position]).where(codes[row, position] >= 0)
-    table = {"item": ids[row], "annotator": annotator.to_numpy(), "label": cells[row, position]}
+    row, place = np.nonzero(given)
+    annotator = pd.Series(votes.columns[place]).where(codes[row, place] >= 0)
+    table = {"item": ids[row], "annotator": annotator.to_numpy(), "label": cells[row, place]}
     return pd.DataFrame(table, frame.index[row])
 
 

@@ -58,11 +58,11 @@ class _Uncertainty(MajorityState):
         return [
             Query(item, who)
             for who, mask in self._open()
-            for item in self.least_certain(self.predicted, mask, count).tolist()
+            for item in self.most(self.uncertainty, mask, count).tolist()
         ]
 
     def scores(self) -> pd.DataFrame:
-        doubt = 1 - self.predicted.max(axis=1)
+        doubt = self.uncertainty
         tables = [
             score_table(
                 np.flatnonzero(mask), who, self.cost(who), np.nan * doubt[mask], doubt[mask]

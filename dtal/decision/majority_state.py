@@ -150,10 +150,15 @@ class MajorityState(Assessment):
     def for_expert(self) -> np.ndarray:
         return self.state.available(EXPERT) & (self.state.pending_votes == 0)
 
-    def least_certain(self, probabilities: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
-        """The items under the mask whose likeliest class is least likely; chance breaks ties."""
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """(N,) the classifier's chance of being wrong."""
+        return 1 - self.predicted.max(axis=1)
+
+    def most(self, values: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
+        """The items under the mask with the highest values. Uncertainty, then chance, breaks ties."""
         rows = self.state.rng().permutation(np.flatnonzero(mask))
-        return rows[np.argsort(probabilities[rows].max(axis=1).round(12), kind="stable")[:count]]
+        return rows[np.lexsort((-self.uncertainty[rows], -values[rows].round(12)))[:count]]
 
     def cost(self, who: str) -> float:
         """The price of an action: k votes, or one expert label."""

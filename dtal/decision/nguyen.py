@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from dtal.decision.majority_state import MajorityPolicy, MajorityState
 from dtal.decision.policy import Assessment, Memory, Query, State, score_table
 from dtal.decision.prices import ANYONE, EXPERT
 
+_ACTIONS = ANYONE, EXPERT
 DECAY = 0.99  # λ of equation 9
 SCORE_FLOOR = 1e-6  # a score can be zero or negative, but a probability cannot
 WEIGHT_CAP = 10.0  # 1/p is unbounded; weights stay within this factor of uniform sampling's
@@ -39,7 +41,7 @@ class Nguyen(MajorityPolicy):
 
 
 def smoothed(reduction: np.ndarray, past: np.ndarray) -> np.ndarray:
-    """Equation 9, for the past reductions P_0 ... P_(T-1) of one action."""
+    """Equation 9, where ``past`` is the action's best predicted reduction at each earlier step."""
     if not len(past):
         return reduction
     return 0.5 * reduction + 0.5 * np.mean(past[::-1] * DECAY ** np.arange(1, len(past) + 1))
@@ -55,49 +57,46 @@ def inverse_weights(chances: np.ndarray) -> np.ndarray:
     return np.clip(1 / (chances * len(chances)), 1 / WEIGHT_CAP, WEIGHT_CAP)
 
 
+class _Options(NamedTuple):
+    """One action on its candidates: the item's own loss reduction, the whole, and that smoothed."""
+
+    who: str
+    cost: float
+    items: np.ndarray
+    own: np.ndarray
+    predicted: np.ndarray
+    gain: np.ndarray
+
+
 class NguyenState(MajorityState):
     policy: Nguyen
 
     def __init__(self, policy: Nguyen, state: State, memory: Memory) -> None:
         super().__init__(policy, state, memory, weighted=policy.reweight)
-        old = memory.arrays
-        self.past = {who: old.get(f"past_{who}", np.empty(0)) for who in (ANYONE, EXPERT)}
-        done = np.array([self.voted.sum(), (~self.voted & ~self.unlabelled).sum()])
-        seeds = state.seed_items(policy.seed_items)
-        arrays = dict(self.memory.arrays)
-        if "loss" in old:
-            # Share the fall in expected loss among the actions that were answered since.
-            expert = done[1] - old["done"][1]
-            crowd = done.sum() - old["done"].sum()
-            for who, count in ((ANYONE, crowd), (EXPERT, expert)):
-                each = (old["loss"] - self.expected_loss) / max(crowd + expert, 1)
-                self.past[who] = np.append(self.past[who], [each] * int(count))
-        if not (self.for_crowd[seeds].any() or state.pending_votes[seeds].any()):
-            arrays |= {"loss": np.array(self.expected_loss), "done": done}
-        arrays |= {f"past_{who}": past for who, past in self.past.items()}
-        self.memory = replace(self.memory, arrays=arrays)
+        self.past = {who: memory.arrays.get(f"past_{who}", np.empty(0)) for who in _ACTIONS}
 
     def candidates(self, who: str) -> np.ndarray:
-        mask = self.for_crowd if who == ANYONE else self.for_expert & self.voted
-        return self.least_certain(self.probabilities, mask, self.policy.candidates or len(mask))
+        """The least certain items. A majority's uncertainty is its expected loss."""
+        count = self.policy.candidates or len(self.labels)
+        if who == ANYONE:
+            return self.most(self.uncertainty, self.for_crowd, count)
+        return self.most(self.risks, self.for_expert & self.voted, count)
 
-    def reductions(self, who: str, items: np.ndarray) -> np.ndarray:
-        """CL - L[who, x] of Algorithm 2, for all of the items and labels in one computation."""
+    def reductions(self, who: str, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """CL - L[who, x] of Algorithm 2 for all items at once, as the item's and the pool's share."""
         if not len(items) or (who == EXPERT and self.policy.approximate_expert):
-            return self.risks[items]
-        k, loss = len(self.state.loss), self.state.loss
+            return self.risks[items], np.zeros(len(items))
+        k, loss, chances = len(self.state.loss), self.state.loss, self.probabilities[items]
         rows, labels = np.repeat(items, k), np.tile(np.arange(k), len(items))
-        own_after = loss[labels, labels] if who == EXPERT else self._crowd_risks(items)
+        after = loss[labels, labels] if who == EXPERT else self._crowd_risks(items)
+        own = self.risks[items] - (chances * after.reshape(-1, k)).sum(axis=1)
+        if self.classifier is None:
+            return own, np.zeros(len(items))
         pool = np.flatnonzero(self.unlabelled)
-        others = self.risks[pool].sum() - self.risks[rows] * (who == ANYONE)
-        others_after = others
-        if self.classifier is not None:
-            position = np.searchsorted(pool, rows) if who == ANYONE else np.full(len(rows), -1)
-            others_after = self.classifier.risks_after(
-                self.x[pool], self.x[rows], labels, loss, position
-            )
-        fall = self.risks[rows] - own_after + others - others_after
-        return (self.probabilities[items] * fall.reshape(-1, k)).sum(axis=1)
+        position = np.searchsorted(pool, rows) if who == ANYONE else np.full(len(rows), -1)
+        after = self.classifier.risks_after(self.x[pool], self.x[rows], labels, loss, position)
+        before = self.risks[pool].sum() - self.risks[items] * (who == ANYONE)
+        return own, before - (chances * after.reshape(-1, k)).sum(axis=1)
 
     def _crowd_risks(self, items: np.ndarray) -> np.ndarray:
         """(items × K,) an item's expected loss once the crowd's k votes all name a class."""
@@ -118,29 +117,32 @@ class NguyenState(MajorityState):
         return (chances * self.state.loss.T[labels]).sum(axis=1)
 
     @cached_property
-    def _scored(self) -> list[tuple[np.ndarray, str, float, np.ndarray, np.ndarray]]:
+    def _options(self) -> list[_Options]:
         result = []
-        for who in (ANYONE, EXPERT):
+        for who in _ACTIONS:
             items = self.candidates(who)
-            gain = self.reductions(who, items)
-            if self.policy.smooth:
-                gain = smoothed(gain, self.past[who])
-            result.append((items, who, self.cost(who), gain, gain / max(self.cost(who), 1e-9)))
+            own, others = self.reductions(who, items)
+            gain = smoothed(own + others, self.past[who]) if self.policy.smooth else own + others
+            result.append(_Options(who, max(self.cost(who), 1e-9), items, own, own + others, gain))
         return result
 
     def scores(self) -> pd.DataFrame:
-        return pd.concat([score_table(*row) for row in self._scored], ignore_index=True)
+        tables = [score_table(o.items, o.who, o.cost, o.gain, o.gain / o.cost) for o in self._options]
+        return pd.concat(tables, ignore_index=True)
 
     def actions(self, count: int, money: float) -> list[Query]:
-        affordable = [row for row in self._scored if row[2] <= money]
-        options = [(item, who) for items, who, *_ in affordable for item in items.tolist()]
-        if not options:
+        options = [o for o in self._options if len(o.items) and self.cost(o.who) <= money]
+        past = {f"past_{o.who}": np.append(self.past[o.who], o.predicted.max()) for o in options}
+        self.memory = replace(self.memory, arrays={**self.memory.arrays, **past})
+        queries = [Query(item, o.who) for o in options for item in o.items.tolist()]
+        if not queries:
             return []
-        scores = np.concatenate([row[4] for row in affordable])
+        # One SGD step is noisy enough to predict that a label will harm the other items. It
+        # cannot, in expectation, so an action keeps at least the gain on its own item.
+        scores = np.concatenate([np.maximum(o.gain, o.own) / o.cost for o in options])
         if not self.policy.sample:
-            return [Query(*options[i]) for i in np.argsort(-scores, kind="stable")[:count]]
+            return [queries[i] for i in np.argsort(-scores, kind="stable")[:count]]
         chances = selection_chances(scores)
         weights = inverse_weights(chances)
-        size = min(count, len(options))
-        picks = self.state.rng().choice(len(options), size, replace=False, p=chances)
-        return [Query(*options[i], float(weights[i])) for i in picks]
+        picks = self.state.rng().choice(len(queries), min(count, len(queries)), False, chances)
+        return [queries[i]._replace(weight=float(weights[i])) for i in picks]

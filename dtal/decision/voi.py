@@ -124,8 +124,8 @@ class _Valuation(Assessment):
         state, teach, price = self.state, self.policy.teach, self.state.prices.of(who)
         if who == EXPERT:
             information = teaching.impurity(self.probabilities[rows])
-            lessons = self.classifier, teaching.lesson(self._calibration, self._regrets)
-            credit = sum(lesson.gain(information, rows) for lesson in lessons)
+            calibration = teaching.lesson(self._calibration, self._regrets)
+            credit = self.classifier.gain(information, rows) + calibration.gain(information, rows)
             return _Offer(who, price, rows, self._regrets[rows].min(axis=1), teach * credit)
         slot = None if who == ANYONE else self.posterior._slot(who)
         table, context = self.predictive.vote_table(slot), self.predictive.batch.context

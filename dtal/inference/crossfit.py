@@ -65,8 +65,8 @@ def cross_fit(
         else:
             weights, scale = start.weights[column], start.scale[column]
         fits.append(_laplace(design, ratio, weights, scale))
-    weights, covariance, scale, slope, curvature = map(np.array, zip(*fits, strict=True))
-    classifier = Classifier(weights, covariance, scale)
+    weights, covariance, scales, slope, curvature = map(np.array, zip(*fits, strict=True))
+    classifier = Classifier(weights, covariance, scales)
     mean, variance = classifier._moments(x)
     variance[rows] /= np.maximum(1 - variance[rows] * curvature.T, 0.05)
     mean[rows] -= variance[rows] * slope.T

@@ -374,5 +374,5 @@ class _LogSumExp(torch.autograd.Function):
         return ctx.total.log().add_(peak)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         return ctx.shares * (gradient / ctx.total)

@@ -70,8 +70,9 @@ def climb(
 
     first = measure(start)
     history.append(first[0])
-    # SciPy's first step has length 1, so stretch the axes to make that half a Newton step.
-    reach = max(0.5 * float((first[1] * widths).norm()), 1e-3)
+    # SciPy's first step has length 1. Make that a tenth of a Newton step: a longer one can leap
+    # over chance level into the mirror-image mode, where every annotator is a liar.
+    reach = max(0.1 * float((first[1] * widths).norm()), 1e-3)
     with _POOLS.limit(limits=1, user_api="blas"):  # SciPy's idle threads would fight torch's
         result = minimize(
             descent,

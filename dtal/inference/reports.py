@@ -74,7 +74,7 @@ def annotator_table(
     measures = {"accuracy": accuracy_of(confusions, prevalence)}
     measures |= {f"recall_{c}": confusions[:, :, k, k] for k, c in enumerate(data.classes)}
     votes = np.bincount(data.annotator, minlength=len(data.annotators))
-    columns = {"votes": votes}
+    columns: dict[str, np.ndarray] = {"votes": votes}
     for name, draws in measures.items():
         columns[name] = draws.mean(axis=0)
         if len(draws) > 1:

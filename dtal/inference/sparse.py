@@ -38,7 +38,7 @@ class _Product(torch.autograd.Function):
         return matrix.forward @ dense.contiguous()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.matrix.transpose @ gradient.contiguous(), None
 
 

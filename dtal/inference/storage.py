@@ -60,12 +60,13 @@ def pack_estimate(fit: Estimate) -> Arrays:
 def unpack_estimate(arrays: Mapping[str, np.ndarray]) -> Estimate:
     header, classifier = from_json(arrays["estimate"]), section("classifier", arrays)
     parts: dict[str, Any] = {name: section(name, arrays) for name in ("truth", "vote", "latent")}
+    parts |= section("fit", arrays)
     return Estimate(
         method=header["method"],
         annotators=pd.Index(header["annotators"]),
         problem=header["problem"],
         classifier=Classifier(**classifier) if classifier else None,
-        **(parts | section("fit", arrays)),
+        **parts,
     )
 
 

@@ -1,0 +1,83 @@
+import os
+import warnings
+from pathlib import Path
+
+# The suite runs in two processes, each of which should keep to one core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import dtal
+from dtal.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the reference data is not at ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real(shared):
+    """Read a reference data set, with its truth as gold."""
+    cache = {}
+
+    def read(name):
+        if name not in cache:
+            votes, items = (shared / "data" / name / f"{n}.csv" for n in ("votes", "items"))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", dtal.DataWarning)
+                cache[name] = dtal.read_labels(
+                    votes if votes.exists() else None,
+                    items if items.exists() else None,
+                    votes.with_name("truth.csv"),
+                )
+        return cache[name]
+
+    return read
+
+
+def make_items(size, classes=2, seed=0):
+    """Numeric features that carry some signal, and the truth."""
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(np.arange(size) % (classes + 1) % classes)
+    x = rng.normal(size=(size, 4)) + 1.8 * np.eye(4)[truth]
+    return pd.DataFrame(x, columns=list("abcd")), truth
+
+
+def make_crowd(size=80, classes=2, seed=0, **settings):
+    items, truth = make_items(size, classes, seed)
+    return dtal.synthetic.mixed_crowd(truth, items, seed=seed, **settings).data
+
+
+@pytest.fixture(scope="session")
+def crowd():
+    return make_crowd()
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write_file(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file
+
+
+@pytest.fixture
+def cli():
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, [str(a) for a in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
