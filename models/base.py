@@ -67,6 +67,7 @@ class Space:
         spread: float,
         *plates: str,
         information: float = 0.25,
+        limit: float = math.inf,
         learn: bool = True,
     ) -> Tensor:
         """Sample a value for each annotator from Normal(centre, s), with s learned.
@@ -82,6 +83,8 @@ class Space:
             plates: further axes after the annotator's.
             information: roughly the Fisher information of one vote about one value. Too
                 low a figure lets s grow on noise; the default is the most that a logit gets.
+            limit: the most information that any number of votes can give, which is finite
+                if the value acts only as the centre of other pooled values.
             learn: False fixes s at ``spread``.
 
         Returns:
@@ -91,6 +94,7 @@ class Space:
         if learn:
             scale = pyro.sample(f"{name}_spread", dist.LogNormal(math.log(spread), 0.5))
         precision = information * self.workload.reshape(-1, *[1] * len(plates))
+        precision = precision / (1 + precision / limit)
         shrinkage = 1 / (1 + scale**2 * precision)
         width = scale * shrinkage.sqrt()
         with self.plate("annotator", *plates):

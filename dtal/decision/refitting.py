@@ -12,8 +12,8 @@ from dtal.models.base import LabelModel
 
 # A warm start is close already, and the next refit will go on from where this one stops.
 _EFFORT: dict[str, dict[str, Any]] = {
-    "map": {"tolerance": 1e-4},
-    "em": {"tolerance": 1e-4},
+    "map": {"tolerance": 3e-5},
+    "em": {"tolerance": 3e-5},
     "svi": {"steps": 100, "draws": 32},
     "nuts": {"draws": 32, "warmup": 48, "chains": 1},
 }

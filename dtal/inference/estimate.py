@@ -26,6 +26,7 @@ class Estimate:
         latent: (chains, draws, ...) each site's unconstrained value, to start again from.
         workload: (T,) the votes per annotator that set the units of ``latent``.
         classifier, held_out: the cross-fitted classifier and its (N, K) logits, if used.
+        arranged: the fitted data with its batch, which is costly to build twice. Never stored.
     """
 
     method: str
@@ -39,6 +40,7 @@ class Estimate:
     diverging: np.ndarray
     classifier: Classifier | None = None
     held_out: np.ndarray | None = None
+    arranged: tuple[LabelData, Batch] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -68,6 +70,8 @@ class Estimate:
 
     def batch(self, model: LabelModel, data: LabelData, fitted_pool: bool = True) -> Batch:
         """Arrange the pool that was fitted, with any labels, or else new items."""
+        if self.arranged is not None and self.arranged[0] is data:
+            return self.arranged[1]
         held_out = self.held_out
         if not fitted_pool and self.classifier is not None and data.features is not None:
             held_out = self.classifier.logits(data.features.dense())

@@ -75,7 +75,7 @@ def fit(
             raise InputError("The posterior to start from was fitted to other classes.")
         earlier = start._estimate
         if not (start.data.features is data.features and start.data.items.equals(data.items)):
-            earlier = replace(earlier, classifier=None, held_out=None)
+            earlier = replace(earlier, classifier=None, held_out=None, arranged=None)
     result = estimate(data, resolved, method, seed, earlier, flat_prior, device, **options)
     if len(data.item) and (data.vote_counts + (data.gold != NO_GOLD)).max() < 2:
         warnings.warn(
@@ -148,7 +148,7 @@ def estimate(
         cold = start is None or start.classifier is None
         for _ in range(_ROUNDS if cold else 1):
             if cold or start is None:
-                start = run("map", start, tolerance=1e-4)
+                start = run("map", start, tolerance=3e-5)
             start = _retrain_classifier(data, data.features.dense(), model, start)
     return run(method, start, **options)
 
@@ -203,6 +203,7 @@ def _run(
         diverging=result.diverging,
         classifier=classifier,
         held_out=held_out,
+        arranged=(data, batch) if torch.get_default_device().type == "cpu" else None,
     )
 
 
@@ -217,4 +218,4 @@ def _retrain_classifier(
     classifier, held_out = cross_fit(
         x, torch.cat(evidence, 1).T.numpy(), torch.cat(prior, 1).T.numpy(), current.classifier
     )
-    return replace(current, classifier=classifier, held_out=held_out)
+    return replace(current, classifier=classifier, held_out=held_out, arranged=None)

@@ -14,7 +14,7 @@ from dtal.inference.priors import Priors, Trace, prior_centre
 from dtal.models.base import LabelModel
 
 Terms = Callable[[Draw, int], Tensor]  # per-item terms of the numbered batch
-_PROBES = 4
+_PROBES, _PROBED_ITEMS = 4, 20_000
 
 
 class Objective:
@@ -22,6 +22,7 @@ class Objective:
 
     Attributes:
         batches: the items that have a vote or gold; the rest add nothing to the likelihood.
+        labels: how many votes and gold labels there are.
         origin: where fitting starts.
         flat_prior: whether to leave the prior out, for maximum likelihood.
     """
@@ -36,9 +37,11 @@ class Objective:
     ) -> None:
         """``start`` holds earlier values by site; ``slots`` maps annotators to their old rows."""
         self.model, self.flat_prior = model, flat_prior
+        self._last: tuple[Tensor, float, Tensor] | None = None
         self.priors = Priors.of(model, batch)
         labelled = (np.bincount(batch.item, minlength=len(batch)) > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
+        self.labels = max(len(batch.item) + int((batch.gold != NO_GOLD).sum()), 1)
         self.batches = self.batch.split(model)
         trace = self.priors.run(prior_centre)
         if not trace.latent:
@@ -54,7 +57,8 @@ class Objective:
         if start:
             trace = self.priors.run(lambda name, prior: self._resume(name, prior, start, slots))
         self.origin = torch.cat([value.reshape(-1) for value in trace.latent.values()]).double()
-        self._check_origin(jitter=not start)
+        if not start:
+            self._check_origin()
 
     def _resume(
         self, name: str, prior: Any, start: Mapping[str, np.ndarray], slots: np.ndarray | None
@@ -66,9 +70,7 @@ class Objective:
             return prior_centre(name, prior)
         return torch.tensor(value)
 
-    def _check_origin(self, jitter: bool) -> None:
-        if not jitter:
-            return
+    def _check_origin(self) -> None:
         value, gradient = self.value_and_gradient(self.origin)
         if not np.isfinite(value) or not bool(gradient.isfinite().all()):
             raise ModelError(
@@ -97,6 +99,8 @@ class Objective:
 
     def value_and_gradient(self, theta: Tensor, terms: Terms | None = None) -> tuple[float, Tensor]:
         """The log posterior, or the prior plus other terms. One batch is in memory at a time."""
+        if terms is None and self._last is not None and torch.equal(theta, self._last[0]):
+            return self._last[1:]
         theta = theta.detach().requires_grad_()
         trace = self.trace(theta)
         value, gradient = 0.0, torch.zeros_like(theta)
@@ -109,6 +113,8 @@ class Objective:
                 total = total + trace.log_density
             value += total.item()
             gradient += _gradient(total, theta)
+        if terms is None:
+            self._last = theta.detach().clone(), value, gradient
         return value, gradient
 
     def widths(self, theta: Tensor) -> Tensor:
@@ -120,11 +126,14 @@ class Objective:
         theta = theta.detach().requires_grad_()
         trace = self.trace(theta)
         curvature = torch.zeros_like(theta)
-        for batch in self.batches:
+        sample, size = self.batches, len(self.batch)
+        if size > _PROBED_ITEMS:
+            sample = self.batch.take(np.arange(0, size, size // _PROBED_ITEMS + 1)).split(self.model)
+        for batch in sample:
             terms = log_marginal(self.model, trace.draw, batch)
             for _ in range(_PROBES):
                 curvature += _gradient(_weighted(terms * _signs(terms), batch), theta) ** 2
-        curvature /= _PROBES
+        curvature *= size / (_PROBES * max(sum(map(len, sample)), 1))
         slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
         widths = []
         for site, information in zip(
@@ -132,6 +141,7 @@ class Objective:
         ):
             probe = _signs(information)
             bend = (_gradient(slope[site] @ probe, theta)[site] * probe).mean().abs()
+            bend += 2 * slope[site].abs().mean()  # a scale can be steep long before it is curved
             widths.append((information.mean() + bend + 0.01).rsqrt().expand(len(site)))
         return torch.cat(widths).detach()
 

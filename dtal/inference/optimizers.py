@@ -43,9 +43,9 @@ def climb(
     tolerance: float,
     terms: Terms | None = None,
 ) -> Result:
-    """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each item."""
+    """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each label."""
     history: list[float] = []
-    enough = tolerance * max(len(objective.batch), 1)
+    enough = tolerance * objective.labels
     reach = 1.0
 
     def position(step: np.ndarray) -> Tensor:
@@ -80,7 +80,7 @@ def climb(
             jac=True,
             method="L-BFGS-B",
             callback=record,
-            options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 15},
+            options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 10},
         )
     stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
     problem = ""
@@ -89,12 +89,12 @@ def climb(
     return Result(position(result.x)[None, None], history, problem)
 
 
-def fit_map(objective: Objective, *, steps: int = 1000, tolerance: float = 1e-6) -> Result:
+def fit_map(objective: Objective, *, steps: int = 1000, tolerance: float = 1e-5) -> Result:
     """Maximise the marginal posterior directly."""
     return climb(objective, objective.origin, objective.widths(objective.origin), steps, tolerance)
 
 
-def fit_em(objective: Objective, *, steps: int = 500, tolerance: float = 1e-6) -> Result:
+def fit_em(objective: Objective, *, steps: int = 500, tolerance: float = 3e-7) -> Result:
     """Alternate an exact E-step with L-BFGS steps on the expected complete log posterior."""
     model, theta = objective.model, objective.origin
     widths = objective.widths(theta)
@@ -107,7 +107,7 @@ def fit_em(objective: Objective, *, steps: int = 500, tolerance: float = 1e-6) -
 
     while True:
         history.append(objective.value_and_gradient(theta)[0])
-        if len(history) > 1 and history[-1] - history[-2] < tolerance * len(objective.batch):
+        if len(history) > 1 and history[-1] - history[-2] < tolerance * objective.labels:
             return Result(theta[None, None], history)
         if len(history) > steps:
             return Result(theta[None, None], history, f"EM was still rising after {steps} steps")

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+_BLOCK = 1 << 14
+
 
 class SparseMatrix:
     """Wraps a SciPy CSR matrix. torch's own autograd transposes it again at every step."""
@@ -15,6 +17,9 @@ class SparseMatrix:
     def __init__(self, matrix: Any) -> None:
         self._matrix = matrix
         self.shape = matrix.shape
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseMatrix, (self._matrix,)  # torch cannot deep-copy its sparse tensors
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -24,22 +29,27 @@ class SparseMatrix:
         return _to_torch(self._matrix)
 
     @cached_property
-    def transpose(self) -> Tensor:
-        return _to_torch(self._matrix.T.tocsr())
+    def transposes(self) -> list[Tensor]:
+        """One for each block of rows, so that the gradient that it reads stays in the cache."""
+        starts = range(0, max(len(self), 1), _BLOCK)
+        return [_to_torch(self._matrix[i : i + _BLOCK].T.tocsr()) for i in starts]
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        return _Product.apply(dense, self)
+        return _Product.apply(dense.reshape(len(dense), -1), self).view(len(self), *dense.shape[1:])
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix) -> Tensor:
         ctx.matrix = matrix
-        return matrix.forward @ dense.contiguous()
+        # Column-major, because callers reduce over the few columns of very many rows.
+        result = dense.new_empty(dense.shape[1], len(matrix)).T
+        return torch.addmm(result, matrix.forward, dense.contiguous(), beta=0, out=result)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.matrix.transpose @ gradient.contiguous(), None
+        blocks = zip(ctx.matrix.transposes, gradient.split(_BLOCK), strict=True)
+        return torch.stack([matrix @ rows for matrix, rows in blocks]).sum(0), None
 
 
 def _to_torch(matrix: Any) -> Tensor:
