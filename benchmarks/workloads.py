@@ -4,18 +4,26 @@ import numpy as np
 import pandas as pd
 
 
-def votes(items: int, annotators: int, classes: int, each: int = 5) -> tuple[pd.DataFrame, np.ndarray]:
+def votes(
+    items: int, annotators: int, classes: int, each: int = 5
+) -> tuple[pd.DataFrame, np.ndarray]:
     """A table of task, worker and label from simulated annotators, and the truth."""
     rng = np.random.default_rng(0)
     truth = rng.choice(classes, items, p=rng.dirichlet(np.full(classes, 10.0)))
-    skill = np.clip(rng.beta(7, 3, (annotators, 1)) + rng.normal(0, 0.08, (annotators, classes)), 0.05, 0.99)
+    skill = np.clip(
+        rng.beta(7, 3, (annotators, 1)) + rng.normal(0, 0.08, (annotators, classes)), 0.05, 0.99
+    )
     steps = rng.integers(1, annotators // each, (items, each))  # so that no one votes twice
-    worker = ((steps.cumsum(axis=1) + rng.integers(annotators, size=(items, 1))) % annotators).ravel()
+    worker = (
+        (steps.cumsum(axis=1) + rng.integers(annotators, size=(items, 1))) % annotators
+    ).ravel()
     task = np.repeat(np.arange(items), each)
     wrong = rng.random(len(task)) > skill[worker, truth[task]]
     label = (truth[task] + wrong * rng.integers(1, classes, len(task))) % classes
     order = rng.permutation(len(task))
-    return pd.DataFrame({"task": task[order], "worker": worker[order], "label": label[order]}), truth
+    return pd.DataFrame(
+        {"task": task[order], "worker": worker[order], "label": label[order]}
+    ), truth
 
 
 def texts(items: int, words: int = 150) -> tuple[pd.DataFrame, np.ndarray]:

@@ -30,7 +30,11 @@ def literal_reductions(view, who, items):
     unlabelled = set(np.flatnonzero(view.unlabelled))
     current, reductions = algorithm_1(trained, crowd, unlabelled), []
     for item in items:
-        chances = trained.predict_proba(x[[item]])[0] if who == "anyone" else crowd_chances(view.tally[item])
+        chances = (
+            trained.predict_proba(x[[item]])[0]
+            if who == "anyone"
+            else crowd_chances(view.tally[item])
+        )
         expected = 0
         for label in range(k):
             classifier = copy.deepcopy(trained).partial_fit(x[[item]], [label])

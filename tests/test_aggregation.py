@@ -23,7 +23,9 @@ def test_thousands_of_votes_on_one_item():
 def test_one_vote_on_each_item_is_followed_with_doubt(annotators):
     labels = (np.arange(200) % 3 == 0).astype(int)
     with pytest.warns(dtal.DataWarning, match="no overlap"):
-        posterior = dtal.fit(dtal.read_labels((np.arange(200), np.arange(200) % annotators, labels)))
+        posterior = dtal.fit(
+            dtal.read_labels((np.arange(200), np.arange(200) % annotators, labels))
+        )
     assert accuracy(posterior, labels) == 1
     assert posterior.probabilities.max() < 0.95
 
@@ -43,7 +45,9 @@ def test_many_equal_annotators_do_as_well_as_the_majority(classes):
         data = mixed_crowd(truth, honest=600, accuracy=0.72, seed=seed).data.without_gold()
         posterior, tally = dtal.fit(data), data.tally()
         leaders = tally == tally.max(axis=1, keepdims=True)
-        gaps.append(accuracy(posterior, truth) - (leaders[np.arange(600), truth] / leaders.sum(1)).mean())
+        gaps.append(
+            accuracy(posterior, truth) - (leaders[np.arange(600), truth] / leaders.sum(1)).mean()
+        )
         excess.append(posterior.probabilities.max(axis=1).mean() - accuracy(posterior, truth))
     assert np.mean(gaps) > -0.01
     assert np.mean(excess) < 0.02

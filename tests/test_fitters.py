@@ -34,7 +34,9 @@ def test_equations_4_and_5(all_gold):
     posterior = dtal.fit(all_gold, "crowd-accuracy", tolerance=1e-12)
     no = 31 / 52 * (7 / 35) ** 2 * (28 / 35)
     yes = 21 / 52 * (16 / 25) ** 2 * (9 / 25)
-    assert posterior.predict(votes=np.array([[1, 1, 0]])).loc[0, 1] == pytest.approx(yes / (yes + no), abs=1e-5)
+    assert posterior.predict(votes=np.array([[1, 1, 0]])).loc[0, 1] == pytest.approx(
+        yes / (yes + no), abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("method", ["map", "em"])
@@ -88,7 +90,9 @@ def test_real_valued_scores(name):
     data = dtal.read_labels(made.data.votes(), made.data.table)
     posterior = dtal.fit(data, name)
     assert data.scores
-    assert np.allclose(expit(posterior.params["noise"][0, :-1]), expit(made.params["noise"][:-1]), atol=0.06)
+    assert np.allclose(
+        expit(posterior.params["noise"][0, :-1]), expit(made.params["noise"][:-1]), atol=0.06
+    )
     assert (posterior.labels()["label"] == made.data.gold).mean() > 0.9
     with pytest.raises(dtal.InputError, match="real-valued"):
         dtal.fit(data, "dawid-skene")
@@ -122,7 +126,12 @@ def test_a_warm_start_is_shorter_and_finds_annotators_by_id(crowd):
 
 @pytest.mark.parametrize(
     ("method", "options"),
-    [("map", {"steps": 1}), ("em", {"steps": 1}), ("svi", {"steps": 5}), ("nuts", {"draws": 3, "warmup": 3})],
+    [
+        ("map", {"steps": 1}),
+        ("em", {"steps": 1}),
+        ("svi", {"steps": 5}),
+        ("nuts", {"draws": 3, "warmup": 3}),
+    ],
 )
 def test_stopping_early_warns(crowd, method, options):
     with pytest.warns(dtal.ConvergenceWarning, match=method):

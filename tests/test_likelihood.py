@@ -114,7 +114,10 @@ def test_next_vote_and_left_out_vote(case):
 def test_reliability_and_best_annotator(case):
     posterior, oracle = case
     expected = np.array(
-        [[sum(oracle.joint(i, [(t, z)])[z] for z in range(oracle.k)) for t in range(4)] for i in range(9)]
+        [
+            [sum(oracle.joint(i, [(t, z)])[z] for z in range(oracle.k)) for t in range(4)]
+            for i in range(9)
+        ]
     )
     assert np.allclose(posterior.reliability(oracle.data.table), expected)
     best = oracle.data.annotators.get_indexer(posterior.best_annotator())
@@ -127,7 +130,9 @@ def test_log_odds_add_up(case):
     joints = np.array([oracle.joint(i, oracle.votes(i)) for i in range(9)])
     assert np.allclose(parts.groupby("item")["log_odds"].sum(), np.log(joints[:, 1] / joints[:, 0]))
     priors = np.array([oracle.prior(i) for i in range(9)])
-    assert np.allclose(parts.query("part == 'classifier'")["log_odds"], np.log(priors[:, 1] / priors[:, 0]))
+    assert np.allclose(
+        parts.query("part == 'classifier'")["log_odds"], np.log(priors[:, 1] / priors[:, 0])
+    )
     assert ("shared" in set(parts["part"])) == (oracle.name == "item-effect")
 
 

@@ -67,12 +67,16 @@ def test_algorithm_1():
         a = sensitivity**yes * (1 - sensitivity) ** no
         return a / (a + (1 - specificity) ** yes * specificity**no)
 
-    p = expit(view.classifier.coef[0, 0] * data.features.matrix[4, 0] + view.classifier.intercept[0])
+    p = expit(
+        view.classifier.coef[0, 0] * data.features.matrix[4, 0] + view.classifier.intercept[0]
+    )
     expected = (1 - relevant(2, 1)) + 10 * relevant(1, 2) + (1 - p if p > 0.5 else 10 * p)
     assert view.expected_loss == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("data", [text_crowd(), make_crowd(60), make_crowd(60, 3)], ids=["text", "numbers", "three"])
+@pytest.mark.parametrize(
+    "data", [text_crowd(), make_crowd(60), make_crowd(60, 3)], ids=["text", "numbers", "three"]
+)
 def test_batched_scores_match_the_literal_algorithm_2(data):
     policy = Nguyen(candidates=None, approximate_expert=False, smooth=False)
     view = policy.assess(state_of(data, 30, 8), Memory())

@@ -19,7 +19,9 @@ def small(name):
 
 
 def run(data, name, budget=300, **settings):
-    return dtal.simulate(data, small(name), budget=budget, **{"prices": PRICES, "seeds": 1} | settings)
+    return dtal.simulate(
+        data, small(name), budget=budget, **{"prices": PRICES, "seeds": 1} | settings
+    )
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
@@ -105,7 +107,10 @@ def test_results_do_not_depend_on_the_workers(crowd):
     assert alone.groupby(["policy", "seed"]).ngroups == 4
     pd.testing.assert_frame_equal(alone, sweep(2))
     cluster = distributed.LocalCluster(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None,
+        n_workers=1,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     )
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):

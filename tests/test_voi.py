@@ -22,7 +22,9 @@ def test_look_ahead_matches_enumeration_of_vote_sequences():
     meaning = rng.dirichlet(np.full(3, 0.3), (4, 3))
     table = np.moveaxis(rng.dirichlet(np.full(3, 0.5), (2, 3, 2)), 3, 1)
     loss, context = rng.random((3, 3)) * (1 - np.eye(3)), np.array([0, 1, 1, 0])
-    gains, _ = look_ahead(Belief(states, meaning, states.sum(2)), table, context, loss, 3, np.arange(4))
+    gains, _ = look_ahead(
+        Belief(states, meaning, states.sum(2)), table, context, loss, 3, np.arange(4)
+    )
 
     def risk(i, votes):
         joint = states[i] * np.prod([table[context[i], y] for y in votes], axis=0)
@@ -45,7 +47,9 @@ def test_a_vote_is_valued_by_the_best_run_that_fits():
 def test_teaching_credit_is_the_fall_in_the_others_variance():
     errors, information = np.random.default_rng(0).normal(size=(5, 3)), 0.2
     gain = teaching.lesson(errors, np.ones((5, 2))).gain(np.array([information]), np.array([0]))
-    after = errors @ np.linalg.inv(np.eye(3) + information * np.outer(errors[0], errors[0])) @ errors.T
+    after = (
+        errors @ np.linalg.inv(np.eye(3) + information * np.outer(errors[0], errors[0])) @ errors.T
+    )
     fall = np.diag(errors @ errors.T - after)[1:].sum()
     assert gain == pytest.approx([fall / np.sqrt(8 * np.pi)])
 
@@ -165,7 +169,9 @@ def test_the_audit_bound_holds_in_1000_audits(missed, sampled_included):
     hits = rng.hypergeometric(missed, 1200 - missed, 200, 1000)
     false = rng.hypergeometric(200 - found, found, sampled_included, 1000)
     outcomes, counts = np.unique(np.column_stack([hits, false]), axis=0, return_counts=True)
-    bounds = np.array([recall_bound(40, (1200, 200, h), (200, sampled_included, f)) for h, f in outcomes])
+    bounds = np.array(
+        [recall_bound(40, (1200, 200, h), (200, sampled_included, f)) for h, f in outcomes]
+    )
     recall = (40 + found) / (40 + found + missed)
     assert np.average(bounds <= recall, weights=counts) >= 0.95 - 2 * np.sqrt(0.05 * 0.95 / 1000)
     assert np.average(bounds, weights=counts) > 0.7 * recall

@@ -127,7 +127,9 @@ class NguyenState(MajorityState):
         return result
 
     def scores(self) -> pd.DataFrame:
-        tables = [score_table(o.items, o.who, o.cost, o.gain, o.gain / o.cost) for o in self._options]
+        tables = [
+            score_table(o.items, o.who, o.cost, o.gain, o.gain / o.cost) for o in self._options
+        ]
         return pd.concat(tables, ignore_index=True)
 
     def actions(self, count: int, money: float) -> list[Query]:

@@ -128,7 +128,9 @@ class Objective:
         curvature = torch.zeros_like(theta)
         sample, size = self.batches, len(self.batch)
         if size > _PROBED_ITEMS:
-            sample = self.batch.take(np.arange(0, size, size // _PROBED_ITEMS + 1)).split(self.model)
+            sample = self.batch.take(np.arange(0, size, size // _PROBED_ITEMS + 1)).split(
+                self.model
+            )
         for batch in sample:
             terms = log_marginal(self.model, trace.draw, batch)
             for _ in range(_PROBES):

@@ -1,0 +1,74 @@
+"""What users stored must open in every later release. tests/stored/ is never regenerated."""
+
+import io
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import ROOT
+
+import dtal
+
+STORED = ROOT / "tests" / "stored"
+NEW = pd.DataFrame({"text": ["red fox", "old hen hen"], "size": [3.0, 8.0]})
+
+
+def test_posterior_format_1():
+    posterior = dtal.load(STORED / "posterior-1.npz")
+    expected = json.loads((STORED / "expected-1.json").read_text())
+    assert np.allclose(posterior.probabilities, expected["probabilities"])
+    assert np.allclose(posterior.predict(NEW), expected["new"])
+    assert posterior.annotators().index.tolist() == ["simulated-0", "simulated-1", "simulated-2"]
+
+
+def test_campaign_format_1(tmp_path):
+    expected = json.loads((STORED / "expected-1.json").read_text())
+    with dtal.Campaign.open(shutil.copy(STORED / "campaign-1.dtal", tmp_path)) as campaign:
+        assert json.loads(campaign.history().to_json(orient="values")) == expected["history"]
+        status = campaign.status()
+        assert {key: status[key] for key in expected["status"]} == expected["status"]
+        assert campaign.prices.annotators[0].capacity == 5
+        assert campaign.loss.miss_cost == 4
+        assert list(campaign.ask(3).columns[4:]) == ["text", "size"]
+
+
+@pytest.mark.filterwarnings("ignore::dtal.ConvergenceWarning")
+def test_a_new_process_gives_identical_predictions(tmp_path):
+    data = dtal.load(STORED / "posterior-1.npz").data
+    posterior = dtal.fit(data, method="svi", steps=30, draws=10)
+    posterior.save(tmp_path / "p")
+    script = (
+        "import dtal, pickle, sys; p = dtal.load(sys.argv[1]); new = pickle.load(sys.stdin.buffer);"
+        "pickle.dump([p.labels(), p.predict(new), p.annotators()], sys.stdout.buffer)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "p"],
+        input=pickle.dumps(NEW),
+        capture_output=True,
+        check=True,
+    )
+    ours = posterior.labels(), posterior.predict(NEW), posterior.annotators()
+    for theirs, mine in zip(pickle.loads(done.stdout), ours, strict=True):
+        pd.testing.assert_frame_equal(theirs, mine, check_exact=True)
+    assert np.array_equal(pickle.loads(pickle.dumps(posterior)).predict(NEW), ours[1])
+
+
+def test_newer_damaged_and_pickled_files_are_refused(write):
+    def archive(header):
+        buffer = io.BytesIO()
+        np.savez(buffer, header=header)
+        return buffer.getvalue()
+
+    for content, message in [
+        (archive(np.frombuffer(b'{"format": 2}', np.uint8)), "newer dtal"),
+        (archive(np.array([print], dtype=object)), "not a saved dtal posterior"),
+        (pickle.dumps(print), "not a saved dtal posterior"),
+        ((STORED / "posterior-1.npz").read_bytes()[:500], "damaged"),
+    ]:
+        with pytest.raises(dtal.InputError, match=message):
+            dtal.load(write("p", content))
