@@ -66,7 +66,7 @@ def ingredients() -> None:
 
 
 def other_pools() -> None:
-    for name, each in (("proton-beam", 3), ("music", 2)):
+    for name, each in (("proton-beam", 5), ("music", 2)):
         data = load(name)
         policies = {"voi": Voi(), "random votes": AtRandom()}
         show(name, run(data, policies, budget=each * len(data.items)).summary())

@@ -1,6 +1,5 @@
 """The contract that every label model must meet."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -94,18 +93,17 @@ def _check(model: LabelModel, batch: lk.Batch) -> None:
                 f"{vote} uses effect, which is always 0 unless the class sets item_effect = True."
             )
 
-    marginal = lk.log_marginal(model, draw, batch)
-    _check_gradients(marginal.sum(), trace.log_density, latent, f"{truth} or {vote}")
-    order = np.random.default_rng(1).permutation(_VOTES)
-    shuffled = replace(
-        batch, item=batch.item[order], annotator=batch.annotator[order], label=batch.label[order]
+    marginal, votes = (
+        lk.log_marginal(model, draw, batch),
+        lk.vote_table(model, draw, k, annotator, x),
     )
-    backwards = np.arange(_ITEMS)[::-1].copy()
-    for method, other in (
-        (vote, lk.log_marginal(model, draw, shuffled)),
-        (truth, lk.log_marginal(model, draw, batch.take(backwards)).flip(0)),
+    _check_gradients(marginal.sum(), trace.log_density, latent, f"{truth} or {vote}")
+    backwards = batch.take(np.arange(_ITEMS)[::-1].copy())
+    for method, straight, flipped in (
+        (truth, lk.log_truth(model, draw, batch), lk.log_truth(model, draw, backwards)),
+        (vote, votes, lk.vote_table(model, draw, k, annotator.flip(0), x.flip(0))),
     ):
-        if not torch.allclose(marginal, other):
+        if not torch.allclose(straight, flipped.flip(-1)):
             raise ModelError(
                 f"{method} depends on the order of its rows. Each row must be worked out from itself alone."
             )

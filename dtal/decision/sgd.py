@@ -124,10 +124,10 @@ class Sgd:
             moved = SparseMatrix(sparse.csr_matrix(pool[:, touched])) @ torch.as_tensor(
                 dense
             ).flatten(1)
-            after = moved.numpy().T.reshape(-1, c, pool.shape[0]).transpose(0, 2, 1)
-            after += margins
-            after += shift[:, None]
+            after = moved.numpy().reshape(pool.shape[0], -1, c)
+            after += margins[:, None]
+            after += shift
             risks = self.risks(after, loss)
-            mine = risks[np.arange(rows.shape[0]), own[part]] * (own[part] >= 0)
-            totals[part] = risks.sum(axis=1) - mine
+            mine = risks[own[part], np.arange(rows.shape[0])] * (own[part] >= 0)
+            totals[part] = risks.sum(axis=0) - mine
         return totals

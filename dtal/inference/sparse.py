@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 _BLOCK = 1 << 14
+_NARROW = 10
 
 
 class SparseMatrix:
@@ -42,6 +43,8 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix) -> Tensor:
         ctx.matrix = matrix
+        if dense.shape[1] > _NARROW:
+            return matrix.forward @ dense.contiguous()
         # Column-major, because callers reduce over the few columns of very many rows.
         result = dense.new_empty(dense.shape[1], len(matrix)).T
         return torch.addmm(result, matrix.forward, dense.contiguous(), beta=0, out=result)
