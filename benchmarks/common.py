@@ -1,12 +1,10 @@
 """The reference data, for the benchmarks that run dtal."""
 
-import os
 import warnings
-from pathlib import Path
+
+from measure import DATA
 
 import dtal
-
-DATA = Path(os.environ.get("DTAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
 def load(name: str) -> dtal.LabelData:

@@ -61,6 +61,7 @@ class Loss:
             table[positive] *= self.miss_cost or _MISS_COST
         elif self.miss_cost not in (None, 1):
             raise InputError(
-                f"A miss cost needs a positive class. Name one of {listing(classes, 12)} as positive."
+                "A miss cost needs a positive class. "
+                f"Name one of {listing(classes, 12)} as positive."
             )
         return table

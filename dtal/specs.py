@@ -1,4 +1,4 @@
-"""Settings as JSON. Rebuilding looks classes up in a fixed list, and so runs no code from a file."""
+"""Settings as JSON. Classes are looked up in a fixed list, so a file can run no code."""
 
 import dataclasses
 from collections.abc import Collection, Iterable

@@ -12,10 +12,10 @@ import pandas as pd
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.data.reading import read_labels
 from dtal.errors import InputError
+from dtal.inference.batch import make_batch
 from dtal.inference.estimate import Estimate
 from dtal.inference.fitting import ModelLike, check_suits, resolve_model
 from dtal.inference.isolation import isolated
-from dtal.inference.likelihood import make_batch
 from dtal.inference.posterior import Posterior
 from dtal.inference.priors import Priors, prior_sample
 from dtal.inference.sampling import sample_votes

@@ -11,6 +11,7 @@ from dtal.data.features import fit_features
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.errors import ModelError
 from dtal.inference import likelihood as lk
+from dtal.inference.batch import Batch, grid_size, make_batch
 from dtal.inference.fitting import ModelLike, resolve_model
 from dtal.inference.isolation import isolated
 from dtal.inference.priors import Priors, prior_sample
@@ -45,7 +46,7 @@ def check_model(
                 _check(whole, _batch(whole, k, features, scores))
 
 
-def _batch(model: LabelModel, k: int, features: int, scores: bool) -> lk.Batch:
+def _batch(model: LabelModel, k: int, features: int, scores: bool) -> Batch:
     rng = np.random.default_rng(0)
     item, annotator = np.divmod(rng.choice((_ITEMS - 1) * _ANNOTATORS, _VOTES, False), _ANNOTATORS)
     label = rng.random(_VOTES) if scores else rng.integers(k, size=_VOTES)
@@ -55,10 +56,10 @@ def _batch(model: LabelModel, k: int, features: int, scores: bool) -> lk.Batch:
     data = LabelData(
         *ids, tuple(range(k)), item, annotator, label, gold, x and x.take(np.arange(_ITEMS))
     )
-    return lk.make_batch(model, data, data.annotators, rng.normal(size=(_ITEMS, k)) if x else None)
+    return make_batch(model, data, data.annotators, rng.normal(size=(_ITEMS, k)) if x else None)
 
 
-def _check(model: LabelModel, batch: lk.Batch) -> None:
+def _check(model: LabelModel, batch: Batch) -> None:
     truth, vote = (
         f"{type(model.truth).__name__}.truth()",
         f"{type(model.annotators).__name__}.vote()",
@@ -105,14 +106,17 @@ def _check(model: LabelModel, batch: lk.Batch) -> None:
     ):
         if not torch.allclose(straight, flipped.flip(-1)):
             raise ModelError(
-                f"{method} depends on the order of its rows. Each row must be worked out from itself alone."
+                f"{method} depends on the order of its rows. "
+                "Each row must be worked out from itself alone."
             )
     if not torch.allclose(
         marginal, torch.stack([_enumerate(model, draw, batch, i) for i in range(_ITEMS)])
     ):
         raise ModelError(
-            f"The likelihood disagrees with enumeration: {truth} or {vote} gives another answer for "
-            "a row on its own than for many at once. Look for a sum, mean or softmax over the wrong axis."
+            "The likelihood disagrees with enumeration: "
+            f"{truth} or {vote} gives another answer for "
+            "a row on its own than for many at once. Look for a sum, "
+            "mean or softmax over the wrong axis."
         )
 
 
@@ -153,13 +157,13 @@ def _shapes_other_priors(prior: Tensor, value: Tensor, values: list[Tensor], lik
     return any(bool(term.any()) for term in mixed)
 
 
-def _enumerate(model: LabelModel, draw: lk.Draw, batch: lk.Batch, index: int) -> Tensor:
+def _enumerate(model: LabelModel, draw: lk.Draw, batch: Batch, index: int) -> Tensor:
     """One item's log-likelihood, a vote and an item effect at a time."""
     one = batch.take(np.array([index]))
     _, annotator, x, label = one.votes
     apparent = lk.log_classes(model, draw, one).logsumexp(0)[:, 0]
     terms = []
-    for node, weight in zip(*lk.effect_grid(lk.grid_size(model)), strict=True):
+    for node, weight in zip(*lk.effect_grid(grid_size(model)), strict=True):
         total = apparent + np.log(weight)
         for v in range(len(label)):
             row = slice(v, v + 1)

@@ -75,7 +75,11 @@ assert "torch" not in sys.modules
 
 def test_two_processes_telling_at_once_lose_nothing(run):
     counts, _ = run("""
-pids = [in_child(lambda: [(tell(f"{w}{i}", 50), tell("both", 5 * i + 5)) for i in range(10)]) for w in "ab"]
+def work(who):
+    for i in range(10):
+        tell(f"{who}{i}", 50)
+        tell("both", 5 * i + 5)
+pids = [in_child(lambda: work(who)) for who in "ab"]
 assert [os.waitpid(pid, 0)[1] for pid in pids] == [0, 0]
 """)
     assert counts.tolist() == [50] * 21

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from scipy.stats import norm
 
 import dtal
-from dtal.inference import likelihood
+from dtal.inference import batch
 from dtal.models import CATALOGUE, ItemEffect, LabelModel, Logistic
 
 MODELS = dict(CATALOGUE) | {"item-effect": LabelModel(Logistic(), ItemEffect(features=0))}
@@ -146,7 +146,7 @@ def test_gaussian_vote_adds_the_log_odds_of_its_density(crowd):
 @pytest.mark.parametrize("name", ["item-effect", "input-bernoulli"])
 def test_splitting_into_batches_changes_nothing(crowd, name, monkeypatch):
     whole = dtal.fit(crowd.without_gold(), name, tolerance=1e-10)
-    monkeypatch.setattr(likelihood, "_CELLS", 900)
+    monkeypatch.setattr(batch, "_CELLS", 900)
     parts = dtal.fit(crowd.without_gold(), name, tolerance=1e-10)
     assert len(parts._predictive.batch.split(parts.model)) > 1
     assert np.allclose(whole.probabilities, parts.probabilities, atol=0.02)

@@ -243,7 +243,8 @@ def test_prodigy(write):
 
 
 def test_ris(write):
-    record = "TY  - JOUR\n{}TI  - Moss on walls\nAB  - It grows\nslowly.\nKW  - moss\nKW  - stone\nER  - \n\n"
+    record = "TY  - JOUR\n{}TI  - Moss\nAB  - It grows\nslowly.\n"
+    record += "KW  - moss\nKW  - stone\nER  - \n\n"
     text = record.format("ID  - 12\nPY  - 2001\n") + record.format("ID  - 12\n") + record.format("")
     data = read(items=write("c.ris", text), classes=[0, 1])
     assert data.items[:2].tolist() == ["12", "12~2"]

@@ -43,7 +43,8 @@ def start_audit(
     queries = [Query(item, EXPERT) for item in sample if item not in waiting]
     if exact(prices.expert) * len(queries) > ledger.available:
         raise InputError(
-            f"The audit costs {prices.expert * len(queries):g}, but only {float(ledger.available):g} "
+            f"The audit costs {prices.expert * len(queries):g}, "
+            f"but only {float(ledger.available):g} "
             "is left. Raise the budget or sample fewer items."
         )
     ledger.record(Event("audit", note=json.dumps(design)))

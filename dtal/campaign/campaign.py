@@ -147,7 +147,7 @@ class Campaign:
         return {kind: counts[kind] for kind in kinds} | {"cost": cost}
 
     def cancel(self, items: Sequence[Any] | None = None, annotator: str | None = None) -> int:
-        """Close the open questions on these items, or to this annotator, or all. Returns how many."""
+        """Close the open questions on these items, or to this annotator, or all; count them."""
         with self._session():
             ids = pd.Index(
                 [items] if isinstance(items, str) else [] if items is None else list(items)
@@ -173,7 +173,8 @@ class Campaign:
             ids = sheet.frame.index
             if len(known := ids[ids.astype(str).isin(self._items.astype(str))]):
                 raise InputError(
-                    f"{sheet.name}: the campaign has the item(s) {listing(known)} already. Remove them."
+                    f"{sheet.name}: the campaign has the item(s) {listing(known)} already. "
+                    "Remove them."
                 )
             self._store.add_items(len(self._items), rows)
             self._store.set_cache(None)
@@ -186,7 +187,8 @@ class Campaign:
         with self._session():
             if budget < (committed := float(self._ledger.spent + self._ledger.reserved)):
                 raise InputError(
-                    f"{committed:g} is spent or reserved already, so the budget cannot be {budget:g}."
+                    f"{committed:g} is spent or reserved already, "
+                    f"so the budget cannot be {budget:g}."
                 )
             self._ledger.record(Event("budget", amount=float(budget)))
 

@@ -67,7 +67,8 @@ def to_answers(
         who[slice(None) if gold else table.expert] = EXPERT
     table.refuse(
         given & (who == ""),
-        "the annotator is blank. Write who answered, or put back the name that the question came with.",
+        "the annotator is blank. Write who answered, "
+        "or put back the name that the question came with.",
     )
     if (blank := ~given & (who != "")).any():
         notes.append(

@@ -71,7 +71,8 @@ class Store:
             if code.startswith("SQLITE_BUSY"):
                 fix = "Wait for the other program that has it open"
             raise OSError(
-                f"{self.name} could not be written ({error}), and is unchanged. {fix}, then try again."
+                f"{self.name} could not be written ({error}), and is unchanged. {fix}, "
+                "then try again."
             ) from None
 
     @contextmanager
@@ -120,7 +121,8 @@ class Store:
         return [time for (time,) in self._db.execute("SELECT time FROM ledger ORDER BY position")]
 
     def append(self, start: int, events: Iterable[Event]) -> None:
-        query = f"INSERT INTO ledger (position, {', '.join(Event._fields)}) VALUES (?{', ?' * len(Event._fields)})"
+        names = "position", *Event._fields
+        query = f"INSERT INTO ledger ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
         self._db.executemany(query, ((i, *event) for i, event in enumerate(events, start)))
 
     def cache(self) -> bytes | None:

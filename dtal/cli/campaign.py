@@ -36,7 +36,9 @@ def init(file: Path, **settings: Any) -> None:
     """Start a campaign in a new file."""
     with dtal.Campaign.create(file, **settings) as campaign:
         size, setup = len(campaign._items), campaign._settings
-        click.echo(f"Created {file} with {size:,} items and a budget of {settings['budget']:,g}.")
+        click.echo(
+            f"Created {file} with {size:,} items and a budget of {settings['budget']:,.10g}."
+        )
         click.echo(f"Features: {listing(setup.text + setup.numeric, 8) or 'none'}")
 
 
@@ -71,7 +73,8 @@ def _write_questions(table: Any, out: Path) -> None:
         ) from None
     experts = int((table["tier"] == "expert").sum())
     click.echo(
-        f"Wrote {len(table):,} questions to {out}: {len(table) - experts:,} for the crowd, {experts:,} for the expert."
+        f"Wrote {len(table):,} questions to {out}: {len(table) - experts:,} for the crowd, "
+        f"{experts:,} for the expert."
     )
 
 
@@ -109,8 +112,10 @@ def tell(file: Path, answers: Path, **settings: Any) -> None:
     """Record a filled-in question file, or any vote table."""
     with dtal.Campaign.open(file) as campaign:
         receipt = campaign.tell(answers, **settings)
-    line = "{new} new answers ({unasked} unasked) for {cost:,g}; {corrected} corrected, {skipped} skipped, {repeated} told before."
-    click.echo(line.format(**receipt))
+    click.echo("{new} new answers ({unasked} unasked) for {cost:,.10g}.".format(**receipt))
+    click.echo(
+        "{corrected} corrected, {skipped} skipped, {repeated} told before.".format(**receipt)
+    )
 
 
 @click.command()
@@ -137,7 +142,7 @@ def extend(file: Path, items: Path | None, budget: float | None, columns: dict[s
     with dtal.Campaign.open(file) as campaign:
         if budget is not None:
             campaign.set_budget(budget)
-            click.echo(f"The budget is now {budget:,g}.")
+            click.echo(f"The budget is now {budget:,.10g}.")
         if items is not None:
             click.echo(f"Added {campaign.add_items(items, columns=columns):,} items.")
 
@@ -167,9 +172,8 @@ def status(file: Path, as_json: bool) -> None:
 def _status_lines(facts: dict[str, Any]) -> list[str]:
     lines = [
         "{items:,} items, {votes:,} votes, {expert_labels:,} expert labels".format(**facts),
-        "Spent {spent:,g} of {budget:,g}; {reserved:,g} is reserved for {pending:,} pending questions".format(
-            **facts
-        ),
+        "Spent {spent:,.10g} of {budget:,.10g}".format(**facts),
+        "Reserved {reserved:,.10g} for {pending:,} pending questions".format(**facts),
     ]
     for name, digits in (("expected_loss", 1), ("recall", 3), ("precision", 3)):
         if facts[name] is not None:
@@ -181,13 +185,19 @@ def _status_lines(facts: dict[str, Any]) -> list[str]:
         each = ("{annotator} ({accuracy:.0%} of {votes:,})".format(**row) for row in weakest)
         lines.append("Weakest annotators: " + ", ".join(each))
     if facts["audit"]:
-        line = "Audit: {answered} of {sampled} answered, {missed} missed; recall is at least {recall_at_least:.3f} with 95% confidence"
+        line = (
+            "Audit: {answered} of {sampled} answered, {missed} missed; "
+            "recall is at least {recall_at_least:.3f} with 95% confidence"
+        )
         lines.append(line.format(**facts["audit"]))
     if not facts["worth_continuing"]:
         return [*lines, "Stop: no question that the budget covers is worth its price."]
     if (price := facts["cost_per_loss_avoided"]) is None:
         return [*lines, "Go on: the policy has more to ask."]
-    return [*lines, f"Go on, if avoiding one unit of loss is worth {price:,.3g} to you."]
+    return [
+        *lines,
+        f"Go on, if avoiding one unit of loss is worth {float(f'{price:.3g}'):,.10g} to you.",
+    ]
 
 
 @click.command()

@@ -77,7 +77,8 @@ features = _bundle(
 model = click.option(
     "--model",
     metavar="NAME",
-    help="item-effect (the default), majority, crowd-accuracy, bernoulli, gaussian, input-bernoulli, "
+    help="item-effect (the default), majority, crowd-accuracy, bernoulli, gaussian, "
+    "input-bernoulli, "
     "input-gaussian, dawid-skene or mace.",
 )
 

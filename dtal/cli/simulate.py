@@ -89,7 +89,8 @@ def _read(source: str, features: list[str] | None) -> "LabelData":
     if not folder.is_dir():
         if source not in dtal.datasets.REVIEWS:
             raise InputError(
-                f"{source} is neither a folder nor one of the reviews {listing(dtal.datasets.REVIEWS)}."
+                f"{source} is neither a folder nor one of the reviews "
+                f"{listing(dtal.datasets.REVIEWS)}."
             )
         return dtal.datasets.load_review(source)
     items = folder / "items.csv"

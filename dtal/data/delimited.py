@@ -86,7 +86,8 @@ def _rows(
             line = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
-            fix = f"a cell is over {limits.CELL_CHARACTERS:,} characters. Shorten it, or close its quote"
+            most = limits.CELL_CHARACTERS
+            fix = f"a cell is over {most:,} characters. Shorten it, or close its quote"
         else:
             fix = (
                 f'a quote is not closed where its cell ends ({error}). Write " inside a cell as ""'

@@ -46,13 +46,15 @@ def _label_studio(
                 rows.append((number, {**base, "annotator": who, role: label}))
         except (AttributeError, TypeError, KeyError):
             raise InputError(
-                f"{name}, task {number}: this is not Label Studio's layout. Export the project as JSON."
+                f"{name}, task {number}: this is not Label Studio's layout. "
+                "Export the project as JSON."
             ) from None
         if not kept:
             rows.append((number, base))
     if skipped or predictions:
         notes.append(
-            f"{name}: {skipped} skipped annotation(s) and {predictions} model prediction(s) are not votes."
+            f"{name}: {skipped} skipped annotation(s) and {predictions} model prediction(s) are "
+            "not votes."
         )
     blank = {"annotator": None, columns.get("label", "label"): None}
     return [(number, blank | row) for number, row in rows]

@@ -176,7 +176,8 @@ def _with_votes(
     table.refuse(given & (who < 0), "the annotator is blank. Fill it in or delete the row.")
     if (blank := ~given & (who >= 0)).any():
         notes.append(
-            f"{table.name}: {blank.sum():,} blank label(s) are not votes, on row(s) {listing(table.rows[blank])}."
+            f"{table.name}: {blank.sum():,} blank label(s) are not votes, "
+            f"on row(s) {listing(table.rows[blank])}."
         )
     rows = table.rows
     if not given.all():
@@ -216,7 +217,8 @@ def _add_gold(
         table.refuse(clash, f"the item {name!r} has two different gold labels. Keep one.")
     if not given.all() and table.name != "the gold table":
         notes.append(
-            f"{table.name}: {(~given).sum():,} blank label(s) are not gold, on row(s) {listing(table.rows[~given])}."
+            f"{table.name}: {(~given).sum():,} blank label(s) are not gold, "
+            f"on row(s) {listing(table.rows[~given])}."
         )
     if not len(data.item) or data.scores:
         return

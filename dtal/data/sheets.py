@@ -169,7 +169,8 @@ def _json_records(text: str, name: str) -> list[tuple[int, dict[str, Any]]]:
         except (json.JSONDecodeError, RecursionError) as error:
             line = number + getattr(error, "lineno", 1) - 1
             raise InputError(
-                f"{name}, row {line}: this is not valid JSON ({getattr(error, 'msg', 'too deep')}). "
+                f"{name}, row {line}: this is not valid JSON "
+                f"({getattr(error, 'msg', 'too deep')}). "
                 "The file must be an array of objects, or one object on each line."
             ) from None
         if value is not None:

@@ -195,7 +195,8 @@ def read_items(source: Any, columns: Mapping[str, str]) -> Sheet:
     if index.has_duplicates:
         twice = index.duplicated()
         raise InputError(
-            f"{name}, row {frame.index[twice.argmax()]}: the item(s) {listing(index[twice].unique())} "
+            f"{name}, row {frame.index[twice.argmax()]}: "
+            f"the item(s) {listing(index[twice].unique())} "
             "are listed more than once. Keep one row for each."
         )
     table = (frame if item is None else frame.drop(columns=item)).set_axis(index)

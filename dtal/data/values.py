@@ -56,7 +56,8 @@ def feature_table(sheet: Sheet, chosen: Sequence[Any] | None, numeric: Any = Non
         column = names.match(frame.columns, wanted)
         if column is None:
             raise InputError(
-                f"{sheet.name} has no feature column {str(wanted)!r}. It has {listing(frame.columns, 12)}."
+                f"{sheet.name} has no feature column {str(wanted)!r}. "
+                f"It has {listing(frame.columns, 12)}."
             )
         cells, where = frame[column], f"{sheet.name}, column {str(column)!r}"
         values = _numeric(
@@ -66,7 +67,8 @@ def feature_table(sheet: Sheet, chosen: Sequence[Any] | None, numeric: Any = Non
             values = cells.astype(object).fillna("").astype(str)
         elif (bad := ~np.isfinite(values.to_numpy())).any():
             raise InputError(
-                f"{where}: no finite number for the item(s) {listing(sorted(frame.index[bad], key=str))}. "
+                f"{where}: no finite number for the item(s) "
+                f"{listing(sorted(frame.index[bad], key=str))}. "
                 "Fill them in, or leave the column out by listing the others as features."
             )
         result[str(wanted)] = values
@@ -144,7 +146,8 @@ def find_classes(tables: Sequence[Answers]) -> tuple[Any, ...]:
 def _too_many(table: Answers, count: int) -> InputError:
     return InputError(
         f"{table.name} has {count:,} different labels in {len(table.rows):,} rows, such as "
-        f"{listing(table.label.values[:3])}. That looks like ids, and the limit is {limits.CLASSES} "
+        f"{listing(table.label.values[:3])}. That looks like ids, "
+        f"and the limit is {limits.CLASSES} "
         "classes. Name the right --label-column, or list the --classes."
     )
 
@@ -163,7 +166,8 @@ def encode_labels(table: Answers, classes: Sequence[Any], notes: list[str]) -> n
         )
     if absent := [label for label, key in zip(values, keys, strict=True) if key not in index]:
         notes.append(
-            f"{table.name}: {listing(absent)} was read as no label. If it is a class, list the classes."
+            f"{table.name}: {listing(absent)} was read as no label. If it is a class, "
+            "list the classes."
         )
     respelled = [
         f"{label!r} as {classes[index[key]]!r}"
@@ -172,7 +176,8 @@ def encode_labels(table: Answers, classes: Sequence[Any], notes: list[str]) -> n
     ]
     if respelled:
         notes.append(
-            f"{table.name}: labels that differ only in case were merged: {', '.join(respelled[:8])}."
+            f"{table.name}: labels that differ only in case were merged: "
+            f"{', '.join(respelled[:8])}."
         )
     return np.array([index.get(key, -1) for key in keys] + [-1])[codes]
 

@@ -156,7 +156,7 @@ class MajorityState(Assessment):
         return 1 - self.predicted.max(axis=1)
 
     def most(self, values: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
-        """The items under the mask with the highest values. Uncertainty, then chance, breaks ties."""
+        """The masked items with the highest values. Uncertainty, then chance, breaks ties."""
         rows = self.state.rng().permutation(np.flatnonzero(mask))
         return rows[np.lexsort((-self.uncertainty[rows], -values[rows].round(12)))[:count]]
 

@@ -83,7 +83,7 @@ class NguyenState(MajorityState):
         return self.most(self.risks, self.for_expert & self.voted, count)
 
     def reductions(self, who: str, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """CL - L[who, x] of Algorithm 2 for all items at once, as the item's and the pool's share."""
+        """CL - L[who, x] of Algorithm 2 for all items at once: their own share, and the pool's."""
         if not len(items) or (who == EXPERT and self.policy.approximate_expert):
             return self.risks[items], np.zeros(len(items))
         k, loss, chances = len(self.state.loss), self.state.loss, self.probabilities[items]

@@ -171,7 +171,7 @@ class _Valuation(Assessment):
         have = state.data.vote_counts + state.pending_votes
         if have.sum() >= _START_ITEMS * _START_VOTES:
             return []
-        # It is a gamble, so leave out whoever costs more than a wrong label or a tenth of the truth.
+        # These are bought blind, so only where a vote costs a tenth of what is at stake.
         worth = np.inf if state.loss_value is None else state.loss_value * self.risks.mean() / 10
         limit = min(worth, np.inf if state.prices.expert is None else state.prices.expert / 10)
         crowd = [offer for offer in self._offers if offer.who != EXPERT and offer.price <= limit]

@@ -41,7 +41,11 @@ class Classifier:
 
 
 def cross_fit(
-    x: np.ndarray, evidence: np.ndarray, prior: np.ndarray, start: Classifier | None
+    x: np.ndarray,
+    evidence: np.ndarray,
+    prior: np.ndarray,
+    counts: np.ndarray,
+    start: Classifier | None,
 ) -> tuple[Classifier, np.ndarray]:
     """Train on the items with labels, and return (N, K) logits that leave each item out.
 
@@ -49,6 +53,7 @@ def cross_fit(
         x: (N, D) centred features.
         evidence: (N, K) log p(an item's labels | z), constant for an item with none.
         prior: (N, K) the current log p(z | x), which weighs the classes within "the rest".
+        counts: (N,) each item's weight in the likelihood.
         start: an earlier classifier to start from.
     """
     k = evidence.shape[1]
@@ -64,7 +69,7 @@ def cross_fit(
             weights[-1] = np.log(share / (1 - share))
         else:
             weights, scale = start.weights[column], start.scale[column]
-        fits.append(_laplace(design, ratio, weights, scale))
+        fits.append(_laplace(design, ratio, counts[rows], weights, scale))
     weights, covariance, scales, slope, curvature = map(np.array, zip(*fits, strict=True))
     classifier = Classifier(weights, covariance, scales)
     mean, variance = classifier._moments(x)
@@ -84,21 +89,21 @@ def _class_logits(mean: np.ndarray, variance: np.ndarray, intercept: np.ndarray)
 
 
 def _laplace(
-    design: np.ndarray, ratio: np.ndarray, weights: np.ndarray, scale: float
+    design: np.ndarray, ratio: np.ndarray, counts: np.ndarray, weights: np.ndarray, scale: float
 ) -> tuple[np.ndarray, np.ndarray, float, np.ndarray, np.ndarray]:
     """Newton's method on Σ log(p e^ratio + 1 - p), with MacKay's update of the scale."""
     size = design.shape[1]
 
     def objective(w: np.ndarray) -> float:
         f = design @ w
-        return (np.logaddexp(0, f + ratio) - np.logaddexp(0, f)).sum() - precision @ w**2 / 2
+        return counts @ (np.logaddexp(0, f + ratio) - np.logaddexp(0, f)) - precision @ w**2 / 2
 
     for _ in range(30):
         precision = np.append(np.full(size - 1, scale**-2.0), _INTERCEPT_PRECISION)
         f = design @ weights
         before, after = expit(f), expit(f + ratio)
-        slope = after - before
-        curvature = np.maximum(before * (1 - before) - after * (1 - after), 0)
+        slope = counts * (after - before)
+        curvature = counts * np.maximum(before * (1 - before) - after * (1 - after), 0)
         root = design * np.sqrt(curvature)[:, None]
         covariance = cho_solve(cho_factor(root.T @ root + np.diag(precision)), np.eye(size))
         gradient = design.T @ slope - precision * weights

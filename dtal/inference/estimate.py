@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 
 from dtal.data.labels import LabelData
+from dtal.inference.batch import Batch, make_batch
 from dtal.inference.crossfit import Classifier
-from dtal.inference.likelihood import Batch, Draw, make_batch
+from dtal.inference.likelihood import Draw
 from dtal.models.base import LabelModel
 
 Arrays = dict[str, np.ndarray]

@@ -12,10 +12,11 @@ import torch
 from dtal.data import limits
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.errors import ConvergenceWarning, DataWarning, InputError, listing
+from dtal.inference.batch import make_batch
 from dtal.inference.crossfit import cross_fit
 from dtal.inference.estimate import Estimate
 from dtal.inference.isolation import evaluating, isolated
-from dtal.inference.likelihood import log_class_joint, log_truth, make_batch
+from dtal.inference.likelihood import log_class_joint, log_truth
 from dtal.inference.objective import Objective
 from dtal.inference.optimizers import Result, fit_em, fit_map
 from dtal.inference.posterior import Posterior
@@ -115,7 +116,8 @@ def check_suits(model: LabelModel, data: LabelData) -> None:
     if len(data.annotators) * len(data.classes) ** 2 > limits.CONFUSION_CELLS:
         raise InputError(
             f"{len(data.annotators):,} annotators with {len(data.classes)} classes need over "
-            f"{limits.CONFUSION_CELLS:,} confusion matrix cells. Check the annotator and label columns."
+            f"{limits.CONFUSION_CELLS:,} confusion matrix cells. "
+            "Check the annotator and label columns."
         )
     if data.scores and not annotators.takes_scores:
         raise InputError(f"{name} cannot take real-valued scores. Use the model 'gaussian'.")
@@ -215,7 +217,7 @@ def _retrain_classifier(
         for batch in current.batch(model, data).split(model):
             prior.append(log_truth(model, draw, batch).expand(-1, len(batch)))
             evidence.append(log_class_joint(model, draw, batch) - prior[-1])
-    classifier, held_out = cross_fit(
-        x, torch.cat(evidence, 1).T.numpy(), torch.cat(prior, 1).T.numpy(), current.classifier
-    )
+    log_labels, log_prior = (torch.cat(parts, 1).T.numpy() for parts in (evidence, prior))
+    counts = np.ones(len(x)) if data.weights is None else data.weights
+    classifier, held_out = cross_fit(x, log_labels, log_prior, counts, current.classifier)
     return replace(current, classifier=classifier, held_out=held_out, arranged=None)

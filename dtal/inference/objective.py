@@ -9,7 +9,8 @@ from torch import Tensor
 
 from dtal.data.labels import NO_GOLD
 from dtal.errors import ModelError
-from dtal.inference.likelihood import Batch, Draw, log_marginal
+from dtal.inference.batch import Batch
+from dtal.inference.likelihood import Draw, log_marginal
 from dtal.inference.priors import Priors, Trace, prior_centre
 from dtal.models.base import LabelModel
 

@@ -13,6 +13,7 @@ from dtal.data.labels import NO_GOLD, LabelData, class_index
 from dtal.errors import InputError
 from dtal.inference import likelihood as lk
 from dtal.inference import reports
+from dtal.inference.batch import Batch
 from dtal.inference.estimate import Estimate
 from dtal.inference.predictive import Predictive
 from dtal.loss import Loss
@@ -158,7 +159,7 @@ class Posterior:
         source = replace(self._summary if items is None else self._on(data), most=50)
         slots = np.arange(len(self._estimate.annotators))
 
-        def right(model: LabelModel, draw: lk.Draw, batch: lk.Batch) -> Any:
+        def right(model: LabelModel, draw: lk.Draw, batch: Batch) -> Any:
             confusions = replace(source, batch=batch).confusions(draw, np.arange(len(batch)))
             prior = lk.log_truth(model, draw, batch).exp().T
             return (prior.new_tensor(np.einsum("ntzz->tnz", confusions)) * prior).sum(-1)

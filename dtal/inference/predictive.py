@@ -9,9 +9,10 @@ from torch import Tensor
 
 from dtal.data.labels import NO_GOLD
 from dtal.inference import likelihood as lk
+from dtal.inference.batch import Batch, grid_size
 from dtal.inference.estimate import Estimate
 from dtal.inference.isolation import evaluating
-from dtal.inference.likelihood import Batch, Draw
+from dtal.inference.likelihood import Draw
 from dtal.models.base import LabelModel
 
 _TABLE_CELLS = 1 << 21
@@ -93,7 +94,7 @@ class Predictive:
 
     def table(self, draw: Draw, annotators: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """(C, A, K votes, K, G) p(vote | apparent class, item effect) under one draw."""
-        k, g = self.batch.classes, lk.grid_size(self.model)
+        k, g = self.batch.classes, grid_size(self.model)
         who, where = np.tile(annotators, len(contexts)), np.repeat(contexts, len(annotators))
         step = max(_TABLE_CELLS // (k * k * g + self.batch.vote_x.shape[1]), 1)
         with evaluating():
@@ -152,7 +153,7 @@ class Predictive:
         batch = self.batch.take(rows)
         batch = replace(batch, gold=np.full(len(batch), NO_GOLD))
         contexts, row = np.unique(batch.context, return_inverse=True)
-        weights = lk.effect_grid(lk.grid_size(self.model))[1]
+        weights = lk.effect_grid(grid_size(self.model))[1]
         table = self.table(draw, np.arange(batch.annotators), contexts) @ weights
         with evaluating():
             appears = lk.log_classes(self.model, draw, batch).softmax(1).nan_to_num()
@@ -162,7 +163,7 @@ class Predictive:
     def per_vote(self, quantity: Callable[[LabelModel, Draw, Batch], Tensor]) -> np.ndarray:
         """(V,) the mean over draws of a per-vote quantity, in the votes' own order."""
         batch, draws = self.batch, list(self.estimate.draws(self.most))
-        step = max(_TABLE_CELLS // (batch.classes**2 * lk.grid_size(self.model)), 1)
+        step = max(_TABLE_CELLS // (batch.classes**2 * grid_size(self.model)), 1)
         group = np.cumsum(np.bincount(batch.item, minlength=len(batch))) // step
         with evaluating():
             totals = [
@@ -190,7 +191,7 @@ class Predictive:
         """(V,) the log likelihood ratio of each vote on its own."""
 
         def ratio(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
-            weights = torch.tensor(lk.effect_grid(lk.grid_size(model))[1]).log()[:, None]
+            weights = torch.tensor(lk.effect_grid(grid_size(model))[1]).log()[:, None]
             votes = (lk.log_each_vote(model, draw, batch) + weights).logsumexp(1)
             return votes[label] - votes[against]
 

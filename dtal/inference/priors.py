@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.distributions import biject_to, constraints
 
 from dtal.errors import ModelError
-from dtal.inference.likelihood import Batch, Draw
+from dtal.inference.batch import Batch
+from dtal.inference.likelihood import Draw
 from dtal.models.base import LabelModel, Space
 
 TRUTH_PREFIX = "truth_"  # keeps the site names of a model's two halves apart

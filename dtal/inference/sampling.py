@@ -7,17 +7,16 @@ import torch
 from torch.distributions import Categorical
 
 from dtal.inference import likelihood as lk
+from dtal.inference.batch import Batch, grid_size
 from dtal.models.base import LabelModel
 
 
-def sample_votes(
-    model: LabelModel, draw: lk.Draw, batch: lk.Batch
-) -> tuple[np.ndarray, np.ndarray]:
+def sample_votes(model: LabelModel, draw: lk.Draw, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """New classes (N,) and votes (V,) for the same items and annotators. Gold stays as it is.
 
     This uses torch's random state, so call it inside `dtal.inference.isolation.isolated`.
     """
-    k, g = batch.classes, lk.grid_size(model)
+    k, g = batch.classes, grid_size(model)
     classes = lk.log_classes(model, draw, batch).expand(k, k, len(batch))
     both = Categorical(logits=classes.flatten(0, 1).T).sample()
     node = Categorical(torch.tensor(lk.effect_grid(g)[1])).sample(torch.Size([len(batch)]))
