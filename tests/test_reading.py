@@ -34,6 +34,7 @@ def rows(data):
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",,\n", "\n,,\n")),
         "Screening, round 2\n\n" + CLEAN,
         "Screening,,\nExported,Monday,\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("item,annotator,label", " Task ID,WORKER,Answer "),
         CLEAN.replace("b,ann", "item,annotator,label\nb,ann"),
@@ -165,6 +166,24 @@ def test_numbers_are_joined_by_id_in_any_spelling(write, text):
     x = np.array([2500, -1.5, 0.25])
     assert data.items[data.item].tolist() == ["a", "a", "b"]
     assert np.allclose(data.features.matrix[:, 0], (x - x.mean()) / x.std())
+
+
+@pytest.mark.parametrize(
+    "text", ["item;x;n\na;0,5;1.200\nb;1;3\nc;2;4\n", 'item,x,n\na,0.5,"1,200"\nb,1,3\nc,2,4\n']
+)
+def test_another_column_settles_the_decimal_mark(write, text):
+    transform = read(write("v.csv", CLEAN), write("i.csv", text)).features.transform
+    assert np.allclose(transform.offset, [3.5 / 3, 1207 / 3])
+
+
+def test_look_alikes_are_merged_as_labels_and_reported_as_ids(write):
+    data = read(
+        write(
+            "v.csv", "item,annotator,label\na b,x,yes\na\xa0b,X,yes.\nc,x,ｙｅｓ\nd,x,no\ne,x,yes\n"
+        )
+    )
+    assert (len(data.items), len(data.annotators), data.classes) == (5, 2, ("no", "yes"))
+    assert sum("look alike" in note for note in data.notes) == 2
 
 
 def test_bad_numbers_are_named(write):

@@ -1,6 +1,7 @@
 """Which column holds what."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -31,9 +32,14 @@ _NAMES = {
 ROLES = tuple(_NAMES)
 
 
+def folded(text: Any) -> str:
+    """Text without differences of case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
+
+
 def plain(name: Any) -> str:
     """A column name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).casefold())
+    return re.sub(r"[\W_]+", "", folded(name))
 
 
 def known_names(columns: Mapping[str, str]) -> set[str]:

@@ -49,7 +49,9 @@ def decode(raw: bytes, name: str, notes: list[str]) -> str:
         notes.append(f"{name} is not UTF-8, and was read as Windows-1252.")
     if "\0" in text:
         raise InputError(f"{name} is not a text file. Save the table as CSV or xlsx.")
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    fenced = re.fullmatch(r"```\w*(\n.*\n)```\s*", text, re.DOTALL)  # as a language model writes it
+    return fenced[1] if fenced else text
 
 
 def parse(text: str, name: str) -> tuple[Rows, str]:

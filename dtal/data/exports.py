@@ -82,7 +82,7 @@ def _single(choices: Any, where: str) -> Any:
 
 def _prodigy(lines: Records, name: str, notes: list[str]) -> Records:
     rows: Records = []
-    questions = {str(line.get("label")) for _, line in lines if "accept" not in line}
+    questions = {names.folded(line.get("label")) for _, line in lines if "accept" not in line}
     if len(questions) > 1:
         raise InputError(
             f"{name} answers several yes/no questions: {listing(sorted(questions))}. "

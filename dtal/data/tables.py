@@ -64,9 +64,22 @@ class Answers:
             raise InputError(f"{self.name}, row {self.rows[bad.argmax()]}: {problem}{more}")
 
 
+def _look_alikes(name: str, role: str, ids: Column) -> list[str]:
+    """Ids are never merged, but those that a reader could not tell apart are reported."""
+    if ids.values.dtype.kind in "iufb":
+        return []
+    alike = ids.values[
+        pd.Index([names.folded(v) for v in ids.values.tolist()]).duplicated(keep=False)
+    ].tolist()
+    return [f"{name}: the {role}s {listing(alike, 6)} look alike, but are kept apart."] * bool(
+        alike
+    )
+
+
 def _answers(frame: pd.DataFrame, name: str, notes: list[str], **more: Any) -> Answers:
     item, annotator, label = (Column.of(frame[role]) for role in names.ROLES)
     answers = Answers(name, frame.index.to_numpy(), item, annotator, label, notes, **more)
+    notes += _look_alikes(name, "item", item) + _look_alikes(name, "annotator", annotator)
     answers.refuse(item.codes < 0, "the item is blank. Fill it in or delete the row.")
     return answers
 
@@ -198,6 +211,10 @@ def read_items(source: Any, columns: Mapping[str, str]) -> Sheet:
             f"{name}, row {frame.index[twice.argmax()]}: "
             f"the item(s) {listing(index[twice].unique())} "
             "are listed more than once. Keep one row for each."
+        )
+    if names.plain(index[-1]) in ("total", "totals", "sum", "grandtotal"):
+        sheet.notes.append(
+            f"{name}: the last row, {index[-1]!r}, was read as an item. Delete it if it is a sum."
         )
     table = (frame if item is None else frame.drop(columns=item)).set_axis(index)
     return Sheet(table, name, sheet.from_file, sheet.notes, sheet.decimal_comma, sheet.features)

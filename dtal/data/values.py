@@ -1,7 +1,6 @@
 """What cells mean: numbers in any usual spelling, and labels in any case."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,29 +17,47 @@ from dtal.errors import InputError, listing
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 _COMMA_DECIMAL = r"[-+]?(?:\d{1,3}(?:\.\d{3})+|\d*)(?:,\d+)?(?:[eE][-+]?\d+)?"
 _POINT_DECIMAL = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_NUMBER_LIKE = r"[-+]?(?:[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?|[Ii]nf(?:inity)?)"
 
 
-def parse_numbers(cells: pd.Series, decimal_comma: bool, where: str) -> pd.Series:
-    """Floats, with NaN for what is no number. A column has one decimal mark throughout."""
-    text = cells.astype(object).fillna("").astype(str)
-    text = text.str.replace("[\\s\xa0\u202f'’$€£%]", "", regex=True).str.replace("−", "-")
-    text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    commas = text[text.str.contains(",", regex=False) & text.str.fullmatch(r"[-+\d.,eE]+")]
-    if len(commas):
-        marked = text[text.str.fullmatch(r"[-+\d.,eE]*[.,][-+\d.,eE]*")]
-        as_comma, as_point = (
-            marked.str.fullmatch(p).all() for p in (_COMMA_DECIMAL, _POINT_DECIMAL)
-        )
-        if as_comma == as_point and not (as_comma and decimal_comma):
-            if not commas.str.fullmatch(f"{_COMMA_DECIMAL}|{_POINT_DECIMAL}").all():
-                return pd.to_numeric(text, errors="coerce").astype(float)
+def _digits(cells: pd.Series) -> pd.Series:
+    text = cells.astype(object).fillna("").astype(str).str.normalize("NFKC")
+    text = text.str.replace(r"[\s'’$€£%]", "", regex=True).str.replace("−", "-")
+    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+
+
+def _marks(text: pd.Series) -> set[str]:
+    """The decimal marks under which all of the numbers make sense."""
+    grammars = {",": _COMMA_DECIMAL, ".": _POINT_DECIMAL}
+    numbers = text[text.str.fullmatch("|".join(grammars.values()))]
+    return {mark for mark, grammar in grammars.items() if numbers.str.fullmatch(grammar).all()}
+
+
+def decimal_mark(sheet: Sheet) -> str | None:
+    """The decimal mark that a table's unambiguous numbers show, if they agree on one."""
+    words = sheet.frame.iloc[:200].select_dtypes(exclude="number")
+    cells = pd.Series([str(cell)[:50] for cell in words.to_numpy().ravel()[:20_000]], dtype=object)
+    marks = _marks(_digits(cells))
+    if len(marks) == 2 and sheet.decimal_comma and cells.str.fullmatch(r"-?\d+,\d+").any():
+        return ","
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_numbers(cells: pd.Series, usual: str | None, where: str) -> pd.Series:
+    """Floats, with NaN for what is no number. ``usual`` is the mark if the column allows both."""
+    text = _digits(cells)
+    commas = text[text.str.fullmatch(r"[-+]?[\d.]*,[\d.,]+(?:[eE][-+]?\d+)?")]
+    if len(commas) or usual == "," or text.str.contains(r"\d\.\d{3}\.\d").any():
+        marks = _marks(text)
+        mark = usual if len(marks) == 2 else next(iter(marks), None)
+        if mark is None:
             raise InputError(
-                f"{where}: cannot tell whether the comma in {commas.iloc[0]!r} is a decimal mark. "
-                "Write the column's numbers with a decimal point and no thousands separator."
+                f"{where}: cannot tell the decimal mark of {[*commas, *text][0]!r}. Write the "
+                "column's numbers with a decimal point and no thousands separator."
             )
-        if as_comma:
-            text = text.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
-        text = text.str.replace(",", "", regex=False)
+        fits = text.str.fullmatch(_COMMA_DECIMAL if mark == "," else _POINT_DECIMAL)
+        text = text.str.replace("." if mark == "," else ",", "", regex=False).where(fits)
+        text = text.str.replace(",", ".", regex=False)
     return pd.to_numeric(text, errors="coerce").astype(float)
 
 
@@ -49,7 +66,7 @@ def feature_table(sheet: Sheet, chosen: Sequence[Any] | None, numeric: Any = Non
 
     A column is numeric if most of its cells are, unless ``numeric`` lists those that must be.
     """
-    frame, result = sheet.frame, {}
+    frame, mark, result = sheet.frame, decimal_mark(sheet), {}
     if chosen is None:
         chosen = list(frame.columns) if sheet.features is None else sheet.features
     for wanted in [chosen] if isinstance(chosen, str) else chosen:
@@ -60,9 +77,7 @@ def feature_table(sheet: Sheet, chosen: Sequence[Any] | None, numeric: Any = Non
                 f"It has {listing(frame.columns, 12)}."
             )
         cells, where = frame[column], f"{sheet.name}, column {str(column)!r}"
-        values = _numeric(
-            cells, sheet.decimal_comma, where, None if numeric is None else wanted in numeric
-        )
+        values = _numeric(cells, mark, where, None if numeric is None else wanted in numeric)
         if values is None:
             values = cells.astype(object).fillna("").astype(str)
         elif (bad := ~np.isfinite(values.to_numpy())).any():
@@ -75,9 +90,7 @@ def feature_table(sheet: Sheet, chosen: Sequence[Any] | None, numeric: Any = Non
     return pd.DataFrame(result, frame.index)
 
 
-def _numeric(
-    cells: pd.Series, decimal_comma: bool, where: str, must: bool | None
-) -> pd.Series | None:
+def _numeric(cells: pd.Series, mark: str | None, where: str, must: bool | None) -> pd.Series | None:
     if must is False:
         return None
     if pd.api.types.is_datetime64_any_dtype(cells):
@@ -88,14 +101,15 @@ def _numeric(
         text = cells.dropna().astype(str)
         given = text[~text.str.strip().str.lower().isin(MISSING)]
         sample = given.iloc[:: max(len(given) // 500, 1)].str[:50]
-        if not len(given) or parse_numbers(sample, True, where).notna().mean() <= 0.5:
+        if not len(given) or _digits(sample).str.fullmatch(_NUMBER_LIKE).mean() <= 0.5:
             return None
-    return parse_numbers(cells, decimal_comma, where)
+    return parse_numbers(cells, mark, where)
 
 
 def label_key(label: Any) -> str:
     """What the spellings of one label share: "Yes" and "yes ", or 1, "1" and "1.0"."""
-    text = unicodedata.normalize("NFC", unguard(str(label).strip())).casefold()
+    text = names.folded(unguard(str(label).strip()))
+    text = re.sub(r"(?<=[^\W\d])\.$", "", text)
     return re.sub(r"^([-+]?\d+)[.,]0*$", r"\1", text)
 
 
@@ -176,7 +190,7 @@ def encode_labels(table: Answers, classes: Sequence[Any], notes: list[str]) -> n
     ]
     if respelled:
         notes.append(
-            f"{table.name}: labels that differ only in case were merged: "
+            f"{table.name}: labels that differ only in case or spelling were merged: "
             f"{', '.join(respelled[:8])}."
         )
     return np.array([index.get(key, -1) for key in keys] + [-1])[codes]
@@ -191,7 +205,9 @@ def as_scores(table: Answers, declared: bool | None) -> np.ndarray | None:
     numbers = (
         values.astype(float)
         if values.dtype.kind in "iuf"
-        else parse_numbers(values, True, table.name)
+        else parse_numbers(
+            values, "," if values.astype(str).str.contains(",").any() else None, table.name
+        )
     )
     bad = given & ~np.isfinite(numbers)
     if declared is None and (bad.any() or not (numbers % 1 > 0).any()):
