@@ -10,7 +10,7 @@ import dtal
 
 
 def covered(model: str, seed: int) -> pd.Series:
-    crowd = dtal.synthetic.from_prior(model, 150, annotators=10, votes_per_item=4, seed=seed)
+    crowd = dtal.synthetic.from_prior(model, 150, annotators=20, votes_per_item=4, seed=seed)
     data = crowd.data
     data.gold[15:] = -1  # a few gold labels tell the mode from its mirror image
     with warnings.catch_warnings():
@@ -24,7 +24,7 @@ def covered(model: str, seed: int) -> pd.Series:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="bernoulli")
-    parser.add_argument("--crowds", type=int, default=30)
+    parser.add_argument("--crowds", type=int, default=20)
     args = parser.parse_args()
     hits = pd.DataFrame(Parallel(-1)(delayed(covered)(args.model, s) for s in range(args.crowds)))
     shares = hits.mean(axis=1)
