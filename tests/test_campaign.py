@@ -133,13 +133,14 @@ def test_an_audit_of_everything_gives_the_exact_recall():
 
 def test_the_cache_can_be_lost_but_the_ledger_cannot_be_edited(tmp_path):
     with start(tmp_path / "c") as campaign:
-        campaign.tell(answered(campaign.ask(60)))
-        before = campaign.labels()
+        answers = answered(campaign.ask(60))
+        campaign.tell(answers)
         with closing(sqlite3.connect(tmp_path / "c", isolation_level=None)) as db:
             db.execute("UPDATE cache SET state = x'00ff'")
             with pytest.raises(sqlite3.IntegrityError, match="append-only"):
                 db.execute("DELETE FROM ledger")
-        assert (campaign.labels()["p_1"] - before["p_1"]).abs().max() < 0.1
+        never_cached = start(votes=answers[["item", "annotator", "label"]])
+        assert campaign.labels()["p_1"].tolist() == pytest.approx(never_cached.labels()["p_1"])
 
 
 def test_files_that_cannot_be_opened(tmp_path, write):

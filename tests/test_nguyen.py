@@ -85,7 +85,9 @@ def test_batched_scores_match_the_literal_algorithm_2(data):
     for who, cost in (("anyone", 5), ("expert", 100)):
         rows = scores[scores["annotator"] == who]
         literal = literal_reductions(view, who, rows["item"])
-        assert np.allclose(rows["score"], literal / cost, atol=1e-9)
+        assert np.allclose(rows["gain"], literal, atol=1e-9)
+        own = view.reductions(who, rows["item"].to_numpy())[0]
+        assert np.allclose(rows["score"], np.maximum(literal, own) / cost, atol=1e-9)
 
 
 def test_each_heuristic_can_be_switched_off():

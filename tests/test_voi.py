@@ -114,15 +114,18 @@ def test_routing_respects_price_capacity_and_items(assess, state):
     assert not chosen.duplicated().any()
 
 
-def test_routing_finds_the_regional_expert():
+def test_routing_asks_the_regional_expert_first():
     items, truth = make_items(400)
-    made = dtal.synthetic.regional_experts(items, truth, annotators=3)
-    data = made.data.take_votes(made.data.item < 300).without_gold()
-    roster = [dtal.Annotator(name) for name in data.annotators]
-    state = State(data, 1 - np.eye(2), dtal.Prices(None, None, roster))
-    chosen = Voi(model="input-bernoulli").assess(state, Memory()).choose(30, 100)
-    local = [data.annotators[made.params["region"][query.item]] == query.who for query in chosen]
-    assert np.mean(local) > 0.6
+    local = []
+    for seed in range(5):
+        made = dtal.synthetic.regional_experts(items, truth, annotators=3, seed=seed)
+        data = made.data.take_votes(made.data.item < 300).without_gold()
+        roster = [dtal.Annotator(name) for name in data.annotators]
+        state = State(data, 1 - np.eye(2), dtal.Prices(None, None, roster))
+        chosen = Voi(model="input-bernoulli").assess(state, Memory()).choose(30, 100)
+        first = pd.DataFrame(chosen).drop_duplicates("item")  # a second must be someone else
+        local += list(data.annotators[made.params["region"][first["item"]]] == first["who"])
+    assert np.mean(local) > 0.6  # by chance, a third
 
 
 def test_it_stops_when_nothing_pays(assess):

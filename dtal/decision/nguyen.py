@@ -67,6 +67,12 @@ class _Options(NamedTuple):
     predicted: np.ndarray
     gain: np.ndarray
 
+    @property
+    def score(self) -> np.ndarray:
+        # One SGD step is noisy enough to predict that a label will harm the other items. It
+        # cannot, in expectation, so an action keeps at least the gain on its own item.
+        return np.maximum(self.gain, self.own) / self.cost
+
 
 class NguyenState(MajorityState):
     policy: Nguyen
@@ -127,9 +133,7 @@ class NguyenState(MajorityState):
         return result
 
     def scores(self) -> pd.DataFrame:
-        tables = [
-            score_table(o.items, o.who, o.cost, o.gain, o.gain / o.cost) for o in self._options
-        ]
+        tables = [score_table(o.items, o.who, o.cost, o.gain, o.score) for o in self._options]
         return pd.concat(tables, ignore_index=True)
 
     def actions(self, count: int, money: float) -> list[Query]:
@@ -139,9 +143,7 @@ class NguyenState(MajorityState):
         queries = [Query(item, o.who) for o in options for item in o.items.tolist()]
         if not queries:
             return []
-        # One SGD step is noisy enough to predict that a label will harm the other items. It
-        # cannot, in expectation, so an action keeps at least the gain on its own item.
-        scores = np.concatenate([np.maximum(o.gain, o.own) / o.cost for o in options])
+        scores = np.concatenate([o.score for o in options])
         if not self.policy.sample:
             return [queries[i] for i in np.argsort(-scores, kind="stable")[:count]]
         chances = selection_chances(scores)
