@@ -20,7 +20,7 @@ from dtal.policies import Nguyen, Voi
 
 def dawid_skene(items: int, classes: int) -> Figures:
     votes, truth = workloads.votes(items, 1000, classes)
-    labels, figures = timed(lambda: fit(read_labels(votes), "dawid-skene").labels(), 3)
+    labels, figures = timed(lambda: fit(read_labels(votes), "dawid-skene").labels(), 5)
     return figures | {"accuracy": (labels["label"].sort_index() == truth).mean()}
 
 

@@ -45,7 +45,7 @@ def query() -> Figures:
     from sklearn.linear_model import LogisticRegression
 
     items, truth = _tables("appendicitis")
-    words = TfidfVectorizer().fit_transform(items["title"] + " " + items["abstract"].fillna(""))
+    words = TfidfVectorizer().fit_transform(items.fillna("").agg(" ".join, axis=1))
     x = TruncatedSVD(100, random_state=0).fit_transform(words)
     y = np.where(np.arange(len(x)) < 500, truth, np.nan)
     classifier = SklearnClassifier(LogisticRegression(), classes=[0, 1])

@@ -1,6 +1,7 @@
 """The one ask/tell loop behind live campaigns and replays."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -46,6 +47,12 @@ def check_terms(pool: LabelData, policy: Policy, loss: Loss, prices: Prices, see
             )
 
 
+def _deciding() -> AbstractContextManager[None]:
+    from dtal.inference.isolation import one_blas_thread  # storing answers needs no torch
+
+    return one_blas_thread()
+
+
 @dataclass
 class Loop:
     """A policy at work on a pool. The policy sees the ledger's answers and nothing else.
@@ -88,13 +95,15 @@ class Loop:
 
     def assess(self) -> Assessment:
         """The policy's view of the present. Looking changes no later question."""
-        return self.policy.assess(self.state(), self.memory)
+        with _deciding():
+            return self.policy.assess(self.state(), self.memory)
 
     def ask(self, count: int, step: float = math.inf) -> tuple[Assessment, list[Event]]:
         """Open up to ``count`` questions, and stop early once they cost ``step`` or more."""
         assessment = self.assess()
-        # The ledger's exact arithmetic has the last word on what the budget covers.
-        queries = assessment.choose(count, float(self.ledger.available) * (1 + 1e-12))
+        with _deciding():
+            # The ledger's exact arithmetic has the last word on what the budget covers.
+            queries = assessment.choose(count, float(self.ledger.available) * (1 + 1e-12))
         self.memory = assessment.memory
         if math.isfinite(step):
             costs = np.cumsum([self.prices.of(query.who) for query in queries])

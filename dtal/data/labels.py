@@ -1,6 +1,7 @@
 """Votes, gold labels and features of one pool of items."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,12 @@ class LabelData:
         """Whether the votes are real-valued scores."""
         return self.label.dtype.kind == "f"
 
-    @property
+    @cached_property
     def vote_counts(self) -> np.ndarray:
         """(N,) how many votes each item has."""
-        return np.bincount(self.item, minlength=len(self.items))
+        counts = np.bincount(self.item, minlength=len(self.items))
+        counts.flags.writeable = False
+        return counts
 
     def tally(self) -> np.ndarray:
         """(N, K) how many votes each item has for each class."""

@@ -16,7 +16,7 @@ from dtal.models.base import Features, LabelModel
 
 NODES = 9
 _CONTEXTS = 64
-_CELLS = 1 << 21  # the most numbers in one of a batch's working tensors
+_CELLS = 1 << 20  # the most numbers in one of a batch's working tensors
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Batch:
         """The items at these distinct positions."""
         position = np.full(len(self), -1)
         position[rows] = np.arange(len(rows))
-        return self._part(rows, np.flatnonzero(position[self.item] >= 0), position)
+        return self._part(rows, np.flatnonzero((position >= 0)[self.item]), position)
 
     def split(self, model: LabelModel) -> list["Batch"]:
         """Consecutive parts that are small enough to evaluate at once."""
@@ -99,7 +99,14 @@ class Batch:
             cells = cells + np.bincount(self.item, minlength=len(self)) * per_vote
         if cells.sum() <= _CELLS:
             return [self]
-        return list(self.groups(np.cumsum(cells) // _CELLS))
+        if states not in self._splits:
+            self._splits[states] = list(self.groups(np.cumsum(cells) // _CELLS))
+        return self._splits[states]
+
+    @cached_property
+    def _splits(self) -> dict[int, list["Batch"]]:
+        """Parts are kept, so that predictions use the sparse matrices that the fit built."""
+        return {}
 
     def groups(self, group: np.ndarray) -> Iterator["Batch"]:
         """One part for each value of ``group`` (N,), in increasing order."""

@@ -15,7 +15,7 @@ from dtal.errors import ConvergenceWarning, DataWarning, InputError, listing
 from dtal.inference.batch import make_batch
 from dtal.inference.crossfit import cross_fit
 from dtal.inference.estimate import Estimate
-from dtal.inference.isolation import evaluating, isolated
+from dtal.inference.isolation import evaluating, isolated, one_blas_thread
 from dtal.inference.likelihood import log_class_joint, log_truth
 from dtal.inference.objective import Objective
 from dtal.inference.optimizers import Result, fit_em, fit_map
@@ -125,6 +125,7 @@ def check_suits(model: LabelModel, data: LabelData) -> None:
         raise InputError(f"{name} needs item features. Give an items table, or use another model.")
 
 
+@one_blas_thread()
 def estimate(
     data: LabelData,
     model: LabelModel,

@@ -5,11 +5,21 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import pyro
+import scipy.linalg  # noqa: F401  (loads its BLAS, for the controller to find)
 import torch
+from threadpoolctl import ThreadpoolController
 
 from dtal.errors import InputError
 
 LOCK = threading.RLock()  # the parameter store, handler stack, RNG and dtype are all global
+_POOLS = ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Leave the cores to torch. Idle BLAS threads spin, which can triple the time of its steps."""
+    with LOCK, _POOLS.limit(limits=1, user_api="blas"):
+        yield
 
 
 @contextmanager

@@ -9,13 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from scipy.optimize import OptimizeResult, minimize
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from dtal.inference.likelihood import Draw, log_joint
 from dtal.inference.objective import Objective, Terms
-
-_POOLS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -73,15 +70,14 @@ def climb(
     # SciPy's first step has length 1. Make that a tenth of a Newton step: a longer one can leap
     # over chance level into the mirror-image mode, where every annotator is a liar.
     reach = max(0.1 * float((first[1] * widths).norm()), 1e-3)
-    with _POOLS.limit(limits=1, user_api="blas"):  # SciPy's idle threads would fight torch's
-        result = minimize(
-            descent,
-            np.zeros(len(start)),
-            jac=True,
-            method="L-BFGS-B",
-            callback=record,
-            options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 10},
-        )
+    result = minimize(
+        descent,
+        np.zeros(len(start)),
+        jac=True,
+        method="L-BFGS-B",
+        callback=record,
+        options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 10},
+    )
     stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
     problem = ""
     if (result.status == 1 or stuck) and not settled():
