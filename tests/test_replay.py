@@ -115,3 +115,7 @@ def test_results_do_not_depend_on_the_workers(crowd):
     )
     with cluster, distributed.Client(cluster), joblib.parallel_config(backend="dask"):
         pd.testing.assert_frame_equal(alone, sweep(-1))
+
+
+def test_the_curve_follows_the_seed_set_item_by_item(crowd):
+    assert run(crowd, "us-crowd", 20).curves["cost"].tolist() == [0, 5, 10, 15, 20]

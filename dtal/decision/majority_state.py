@@ -175,8 +175,6 @@ class MajorityState(Assessment):
     def choose(self, count: int, money: float) -> list[Query]:
         seeds = self.state.seed_items(self.policy.seed_items)
         actions = [Query(item, ANYONE) for item in seeds[self.for_crowd[seeds]].tolist()]
-        if actions:  # nothing is learned in between, so the seed set may go out at once
-            count = max(count, len(actions) * self._k) if count == 1 else count
         if len(actions) * self._k < count or self.cost(ANYONE) > money:
             actions += self.actions(count, money)
         queries: list[Query] = []
