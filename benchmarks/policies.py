@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from common import load
+from joblib import Parallel, delayed
 from matplotlib import pyplot
 
 import dtal
@@ -52,6 +53,17 @@ def headline() -> None:
         dtal.plots.cost_loss(result.curves, ax).set_title(name)
     args.out.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(args.out, dpi=100)
+
+
+def fresh_votes() -> None:
+    """Seeds only reorder one set of votes. Here each run gets new ones, and so its own luck."""
+    for name in POOLS[1:]:
+        fitted = dtal.fit(load(name))
+        crowds = [dtal.synthetic.from_posterior(fitted, seed=s) for s in range(2 * args.seeds)]
+        runs = Parallel(-1)(delayed(dtal.simulate)(c.data, "voi", seeds=1) for c in crowds)
+        for column in ("loss", "expected_loss"):
+            table = pd.concat([result.summary(column=column).iloc[:, :4] for result in runs])
+            show(f"{column} on {name} with fresh votes", table.agg(["mean", "min", "max"]))
 
 
 def ingredients() -> None:
@@ -112,7 +124,8 @@ def routing() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (headline, ingredients, other_pools, routing)}
+    every = headline, fresh_votes, ingredients, other_pools, routing
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--seeds", type=int, default=5)

@@ -43,7 +43,7 @@ def annotators(posterior: "Posterior", positive: Any = None, ax: Axes | None = N
         ax.vlines(x, low[1], high[1], alpha=0.3)
     votes = posterior._estimate.workload[:-1]
     ax.scatter(x, y, 12 + 100 * votes / max(votes.max(), 1), edgecolors="white", zorder=3)
-    for t in np.argsort(x + y, kind="stable")[:5]:  # name the weakest
+    for t in np.argsort(x + y, kind="stable")[:3]:  # name the weakest
         name = str(posterior._estimate.annotators[t])
         ax.annotate(name, (x[t], y[t]), xytext=(5, 4), textcoords="offset points", size=8)
     ax.set(
