@@ -84,43 +84,34 @@ def other_pools() -> None:
         show(name, run(data, policies, budget=each * len(data.items)).summary())
 
 
+def _routing_curves(pool: dtal.LabelData, seed: int) -> pd.DataFrame:
+    """The loss after every ten votes from one simulated crowd, for each way of assigning them."""
+    x = pool.table.astype(float).to_numpy()
+    data = dtal.synthetic.regional_experts(x, pool.gold, seed=seed).data
+    budget, anyone = 3 * len(x), dtal.Prices(expert=None)
+    named = replace(anyone, vote=None, annotators=[dtal.Annotator(a) for a in data.annotators])
+    rivals = {"random item and annotator": AtRandom(), "voi, random annotator": Voi()}
+    costs = [*range(10, budget, 10), budget]
+    shared = {"loss": dtal.Loss(miss_cost=1), "model": "input-bernoulli", "batch": 10, "seeds": 1}
+    return pd.concat(
+        dtal.simulate(data, policies, budget=budget, prices=prices, **shared).summary(costs)[costs]
+        for policies, prices in (({"routed": Voi()}, named), (rivals, anyone))
+    )
+
+
 def routing() -> None:
-    """The cost at which routing first reaches the loss that random assignment ends on."""
+    """The share of random assignment's cost at which routing first reaches the same mean loss."""
     for name in ("ionosphere", "cleveland", "glass", "housing"):
         pool = load(name)
-        data = dtal.synthetic.regional_experts(pool.table.astype(float).to_numpy(), pool.gold).data
-        budget, anyone = 3 * len(data.items), dtal.Prices(expert=None)
-        named = replace(anyone, vote=None, annotators=[dtal.Annotator(a) for a in data.annotators])
-        shared = {
-            "budget": budget,
-            "loss": dtal.Loss(miss_cost=1),
-            "model": "input-bernoulli",
-            "batch": 10,
-        }
-        costs = list(range(0, budget + 1, 10))
-        routed = run(data, "voi", prices=named, **shared).summary(costs).iloc[0][costs]
-        rivals = run(
-            data,
-            {"random votes": AtRandom(), "voi, random annotator": Voi()},
-            prices=anyone,
-            **shared,
-        )
-        table = (
-            rivals.summary([2 * len(data.items), budget])
-            .iloc[:, :2]
-            .stack()
-            .rename("loss")
-            .reset_index()
-        )
-        reached = [
-            (routed <= loss).idxmax() if (routed <= loss).any() else np.nan
-            for loss in table["loss"]
-        ]
-        table.columns = ["rival", "cost", "loss"]
-        show(
-            f"routing on {name}",
-            table.assign(percent_of_cost=100 * np.array(reached) / table["cost"]),
-        )
+        runs = Parallel(-1)(delayed(_routing_curves)(pool, s) for s in range(2 * args.seeds))
+        curves = pd.concat(runs).groupby(level=0).mean().T
+        routed, rows = curves.pop("routed"), []
+        for cost in curves.index[[2 * len(pool.items) // 10, -1]]:
+            for rival, loss in curves.loc[cost].items():
+                reached = routed.index[routed <= loss].min()
+                rows.append((rival, cost, loss, routed[cost], 100 * reached / cost))
+        columns = ["rival", "cost", "loss", "routed_loss", "percent_of_cost"]
+        show(f"routing on {name}", pd.DataFrame(rows, columns=columns))
 
 
 if __name__ == "__main__":

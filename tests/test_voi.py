@@ -128,6 +128,18 @@ def test_routing_asks_the_regional_expert_first():
     assert np.mean(local) > 0.6  # by chance, a third
 
 
+@pytest.mark.parametrize("method", ["map", "svi"])
+def test_a_refit_leaves_a_mode_with_the_classes_swapped(method):
+    items, truth = make_items(150)
+    votes = dtal.synthetic.regional_experts(items, truth).data.without_gold()
+    policy, loss = Voi(model="bernoulli", method=method), 1 - np.eye(2)
+    early = replace(votes, gold=1 - truth).take_votes(votes.item < 40)  # forces the mirror image
+    swapped = policy.assess(State(early, loss, dtal.Prices()), Memory())
+    assert (swapped.posterior.annotators()["accuracy"] < 0.5).all()
+    later = policy.assess(State(votes, loss, dtal.Prices()), swapped.memory)
+    assert (later.labels == truth).mean() > 0.8
+
+
 def test_it_stops_when_nothing_pays(assess):
     scores = assess().scores()["score"]
     assert assess(loss_value=0.99 / scores.max()).choose(10, 1000) == []

@@ -6,6 +6,7 @@ import numpy as np
 
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.decision.policy import Memory
+from dtal.inference.estimate import Estimate
 from dtal.inference.fitting import estimate
 from dtal.inference.posterior import Posterior
 from dtal.models.base import LabelModel
@@ -18,6 +19,7 @@ _EFFORT: dict[str, dict[str, Any]] = {
     "nuts": {"draws": 32, "warmup": 48, "chains": 1},
 }
 _LEAST = np.array([20, 2])  # new votes, or new expert labels, that are worth a refit
+_CLEARLY = 1.0  # in log density, well above what the fits' tolerance leaves
 
 
 def refreshed(
@@ -41,5 +43,19 @@ def refreshed(
         least = np.minimum(_LEAST, np.ceil(growth * 100))
         if not ((size > before) & (size - before >= np.maximum(growth * before, least))).any():
             return Posterior(model, data, fit), memory
+        if int(size.sum()).bit_length() > int(before.sum()).bit_length():
+            fit = _better_mode(training, model, seed, fit)
     fit = estimate(training, model, method, seed, fit, **_EFFORT.get(method, {}))
     return Posterior(model, data, fit), Memory(fit, {"fitted_on": size})
+
+
+def _better_mode(data: LabelData, model: LabelModel, seed: int, fit: Estimate) -> Estimate:
+    """``fit``, unless a fresh start finds a clearly higher mode.
+
+    The first few votes can favour a mode where the classes are swapped, and warm starts would
+    stay in it however many votes came later. So this is asked whenever the labels double.
+    """
+    warm, cold = (
+        estimate(data, model, "map", seed, start, **_EFFORT["map"]) for start in (fit, None)
+    )
+    return cold if cold.history[-1] > warm.history[-1] + _CLEARLY else fit
