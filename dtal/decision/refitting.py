@@ -37,25 +37,23 @@ def refreshed(
     """
     training = training or data
     size = np.array([len(training.item), (training.gold != NO_GOLD).sum()])
-    fit = memory.estimate
-    if fit is not None:
+
+    def refit(by: str, start: Estimate | None) -> Estimate:
+        return estimate(training, model, by, seed, start, **_EFFORT.get(by, {}))
+
+    earlier, doubled = memory.estimate, False
+    if earlier is not None:
         before = memory.arrays["fitted_on"]
         least = np.minimum(_LEAST, np.ceil(growth * 100))
         if not ((size > before) & (size - before >= np.maximum(growth * before, least))).any():
-            return Posterior(model, data, fit), memory
-        if int(size.sum()).bit_length() > int(before.sum()).bit_length():
-            fit = _better_mode(training, model, seed, fit)
-    fit = estimate(training, model, method, seed, fit, **_EFFORT.get(method, {}))
+            return Posterior(model, data, earlier), memory
+        doubled = int(size.sum()).bit_length() > int(before.sum()).bit_length()
+    fit = refit(method, earlier)
+    if doubled:
+        # The first few votes can favour a mode where the classes are swapped, and warm starts
+        # would stay in it however many votes came later. So a fresh start gets to compete.
+        warm = fit if method == "map" else refit("map", earlier)
+        cold = refit("map", None)
+        if cold.history[-1] > warm.history[-1] + _CLEARLY:
+            fit = refit(method, cold)
     return Posterior(model, data, fit), Memory(fit, {"fitted_on": size})
-
-
-def _better_mode(data: LabelData, model: LabelModel, seed: int, fit: Estimate) -> Estimate:
-    """``fit``, unless a fresh start finds a clearly higher mode.
-
-    The first few votes can favour a mode where the classes are swapped, and warm starts would
-    stay in it however many votes came later. So this is asked whenever the labels double.
-    """
-    warm, cold = (
-        estimate(data, model, "map", seed, start, **_EFFORT["map"]) for start in (fit, None)
-    )
-    return cold if cold.history[-1] > warm.history[-1] + _CLEARLY else fit
