@@ -102,7 +102,7 @@ def calibration(posterior: "Posterior", truth: Any, bins: int = 10, ax: Axes | N
         raise InputError("Calibration needs the truth of items that the fit did not have as gold.")
     happened = np.eye(len(data.classes))[labels[keep]].ravel()
     stated = posterior.probabilities[rows[keep]].clip(0, 1).ravel()
-    observed, expected = calibration_curve(happened, stated, n_bins=bins, strategy="uniform")
+    observed, expected = calibration_curve(happened, stated, n_bins=bins)
     ax = _axes(ax)
     ax.plot([0, 1], [0, 1], color="0.7", linestyle="--")
     ax.plot(expected, observed, marker="o")
