@@ -65,7 +65,7 @@ def from_prior(
     check_suits(resolved, data)
     classifier, held_out = None, None
     if data.features is not None and wants_held_out(resolved):
-        x = data.features.dense()
+        x = data.features.for_classifier()
         classifier = Classifier.from_prior(x.shape[1], classes, np.random.default_rng([seed, 3]))
         held_out = classifier.logits(x)
     with isolated(seed):

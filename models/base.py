@@ -150,6 +150,7 @@ class AnnotatorModel(ABC):
         features: what ``x`` holds, as for `TruthModel`, except that ``"all"`` is dense and
             ``"held-out"`` is coarse, so that identical votes can be scored once.
         item_effect: whether ``vote`` uses u ~ N(0, 1), which an item's votes share.
+        effect_nodes: how many Gauss-Hermite nodes stand for u.
         takes_scores: whether ``vote`` handles real-valued votes.
         binary: whether the model is limited to two classes.
         takes_answers: whether ``vote`` gives all of ``space.answers`` a probability. If not, it
@@ -159,6 +160,7 @@ class AnnotatorModel(ABC):
 
     features: Features = 0
     item_effect: bool = False
+    effect_nodes: int = 9
     takes_scores: bool = False
     binary: bool = False
     takes_answers: bool = False

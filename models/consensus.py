@@ -29,11 +29,14 @@ class Consensus(Gapped):
     """
 
     features: Features = "held-out"
+    effect_nodes: int = 6
+    ceiling: float = 2.0
     takes_answers = takes_vote_features = True
 
     def prior(self, space: Space) -> Params:
         skill = pyro.sample("skill", dist.Normal(1.5 + math.log(space.classes - 1), 0.6))
-        spread = pyro.sample("spread", dist.Beta(1.5, 2.0))
+        least = 0.4 if space.classes == 2 else 0.0
+        spread = least + (1 - least) * pyro.sample("variety", dist.Beta(1.5, 2.0))
         gain = (spread**2).exp()  # clear items tell more, and a mode that ignored it would overfit
         centre = skill + details.standing(space)
         ability = space.pooled("ability", centre, 0.6, information=gain / 4)
@@ -54,7 +57,9 @@ class Consensus(Gapped):
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)
         # Near chance, votes alone cannot tell a lean from a rare class.
-        room = 0.01 + ((skill**2).sinh() if space.features else (skill**4).tanh()) / 2
+        room = 0.01 + (
+            (skill**2).sinh() / 2 if space.features else softplus(skill) * (skill**4).tanh() / 3
+        )
         lean = room * (pyro.sample("lean", dist.StudentT(5.0, 0.0, 0.25)) / room).tanh()
         bias = space.pooled("bias", 0.0, 0.5, information=gain / 4)
         return {"crowd": lean * eye[[1, 1]], "bias": bias[:, None] * eye[1], "distance": 1 - eye}
@@ -83,7 +88,10 @@ class Consensus(Gapped):
         logits = details.care(params, x)[..., None] * logits + params["bias"][annotator]
         if "habit" in params:
             logits = logits + params["habit"][annotator, truth]
-        logits = (params["spread"] * effect).exp()[..., None] * logits
+        share = 1 - 1 / self.ceiling
+        logits = logits / (
+            1 - share + share * (-params["spread"] * effect / share).exp()[..., None]
+        )
         if "sway" in params:
             ease = (params["ease"][truth] * effect)[..., None] * right
             logits = logits + ease + params["sway"] * x[:, : len(truth)]

@@ -24,24 +24,30 @@ class Gapped(AnnotatorModel):
     item_effect = True
 
     def gap_prior(self, space: Space, spread: Tensor) -> Params:
-        params = {"spread": spread}
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
-        params["gap"] = pyro.sample("gap", dist.Beta(0.25, 5.5))
-        params["focus"] = spread * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.5))
-        params["text"] = pyro.sample("text", dist.LogNormal(math.log(0.85), 0.2))
+        params = {"spread": spread, "gap": pyro.sample("gap", dist.Beta(0.25, 5.5))}
+        focus = (2 + 3.5 * spread) * pyro.sample("focus", dist.LogNormal(0.0, 0.5))
+        scale = _stretch(focus).sqrt()
+        params["text"] = _stretch(focus) * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.2))
         with space.plate("class"):
-            params["shift"] = pyro.sample("shift", dist.Normal(0.0, 0.5))
-        return params
+            params["shift"] = scale * pyro.sample("shift", dist.Normal(0.0, 0.5))
+        return params | {"focus": focus}
 
     def link(
         self, params: Params, consensus: Tensor, effect: Tensor, prior: Tensor
     ) -> Distribution:
         k, gap, focus = len(consensus), params["gap"], params["focus"]
-        # Stretched, so that averaging over u gives about the same gap whatever the focus.
-        firmness = (math.log(k - 1) / 2 - gap.logit()) * (1 + math.pi / 8 * focus**2).sqrt()
-        barrier = (firmness + focus * effect[..., None]) * params["distance"][consensus]
-        pull = (1 - one_hot(consensus)) * params["text"] * (prior + math.log(k))
-        near = (params["shift"] + pull - barrier).softmax(-1)
+        firmness = (math.log(k - 1) / 2 - gap.logit()) * _stretch(focus)
+        # The true class is on the axis before the items', where a softmax is three times as quick.
+        barrier = (firmness + focus * effect[..., None]) * params["distance"][consensus].mT
+        prior = prior.T.contiguous()
+        pull = (1 - one_hot(consensus).mT) * params["text"] * (prior + math.log(k))
+        near = (params["shift"][:, None] + pull - barrier).softmax(-2)
         # Annotators who copy each other make items look clear, so no clarity rules out an error.
         lapse = 0.6 * params["spread"] ** 2 * gap.sqrt()
-        return dist.Categorical(torch.lerp(near, prior.exp(), lapse))
+        return dist.Categorical(torch.lerp(near, prior.exp(), lapse).mT)
+
+
+def _stretch(focus: Tensor) -> Tensor:
+    """About how much averaging over u flattens a log-odds."""
+    return (1 + math.pi / 8 * focus**2).sqrt()

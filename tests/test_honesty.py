@@ -4,6 +4,7 @@ import sqlite3
 import warnings
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -170,7 +171,7 @@ def test_the_stated_chances_are_the_true_ones_and_the_estimate_is_unbiased():
     first, errors = [], []
     for seed in range(2000):
         state = State(data.without_gold(), loss, dtal.Prices(), seed=seed)
-        lottery, asked = Lottery(state, blind[:, 1]), {}
+        lottery, asked = Lottery(SimpleNamespace(state=state, risks=blind[:, 1])), {}
         for _ in range(3):
             query = lottery.draw(min(set(range(8)) - set(asked)), np.zeros(8, bool))
             asked[query.item] = query.weight

@@ -16,7 +16,7 @@ from dtal.models import CATALOGUE, Consensus, ItemEffect, LabelModel, Logistic, 
 MODELS = dict(CATALOGUE) | {"item-effect": LabelModel(Logistic(), ItemEffect(features=0))}
 MODELS["consensus"] = LabelModel(Logistic(), Consensus(features=0))
 MODELS["ordinal"] = LabelModel(Logistic(), Ordinal())
-SHARED = {"item-effect", "consensus", "ordinal", "bwa", "ebcc"}
+NODES = {"item-effect": 9, "consensus": 6, "ordinal": 9, "bwa": 9, "ebcc": 9}
 CASES = [(name, k) for name in MODELS for k in (2, 3) if k == 2 or "gaussian" not in name]
 
 
@@ -25,7 +25,7 @@ class Oracle:
         self.name, self.data = name, posterior.data
         self.p = {key: value[0] for key, value in posterior.params.items()}
         self.k, self.x = len(self.data.classes), self.data.features.dense()
-        nodes, weights = np.polynomial.hermite_e.hermegauss(9 if name in SHARED else 1)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(NODES.get(name, 1))
         self.grid = list(zip(nodes, weights / weights.sum(), strict=True))
 
     def prior(self, i):
@@ -57,7 +57,9 @@ class Oracle:
             "bwa": lambda: softmax(p["weight"][t] * np.exp(p["spread"] * u) * right),
             "ebcc": lambda: p["confusion"][t, z, int(np.clip(round(u), -2, 2)) + 2],
             "consensus": lambda: softmax(
-                np.exp(p["spread"] * u) * (p["ability"][t] * right + p["bias"][t] + p["crowd"][z])
+                2
+                * expit(2 * p["spread"] * u)
+                * (p["ability"][t] * right + p["bias"][t] + p["crowd"][z])
             ),
         }[self.name]()
 
@@ -155,7 +157,7 @@ def test_log_odds_add_up(case):
     assert np.allclose(
         parts.query("part == 'classifier'")["log_odds"], np.log(priors[:, 1] / priors[:, 0])
     )
-    assert ("shared" in set(parts["part"])) == (oracle.name in SHARED)
+    assert ("shared" in set(parts["part"])) == (oracle.name in NODES)
 
 
 def test_gaussian_vote_adds_the_log_odds_of_its_density(crowd):

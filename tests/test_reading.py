@@ -206,6 +206,16 @@ def test_the_transform_applies_to_new_items():
     assert np.square(features.dense()).sum(axis=1).mean() == pytest.approx(1)
 
 
+def test_components_go_by_which_words_a_text_has():
+    texts = ["red fox", "red red red fox", "red hen", "old fox", "old hen", "old red hen"]
+    features = read(items=pd.DataFrame({"text": texts}), classes=[0, 1]).features
+    dense, weighted = features.dense(), features.for_classifier()
+    assert np.allclose(dense[0], dense[1])
+    assert (features.matrix[0] != features.matrix[1]).nnz
+    shares = dense.var(axis=0) ** 2
+    assert np.allclose(weighted.var(axis=0), shares / shares.sum())
+
+
 def test_mechanical_turk(write):
     path = write(
         "batch.csv",

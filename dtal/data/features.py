@@ -31,6 +31,7 @@ class Transform:
         terms, idf: the vocabulary, and each term's inverse document frequency.
         text_factor: the weight of the unit-length TF-IDF rows.
         centre, axes, variances: the principal components of the matrix.
+        presence: whether those go by which words a text has, and not by how often.
         encoder: the user's fitted transformer, if it made the matrix. It is never stored.
     """
 
@@ -45,6 +46,7 @@ class Transform:
     axes: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     variances: np.ndarray = field(default_factory=lambda: np.empty(0))
     encoder: Any = None
+    presence: np.ndarray = field(default_factory=lambda: np.array(False))
 
     def __call__(self, table: Any) -> "Features":
         """Apply the transform to new items with the same columns."""
@@ -74,6 +76,17 @@ class Transform:
         counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
         return sparse.hstack([scaled, normalize(counts) * float(self.text_factor)], format="csr")
 
+    def reducible(self, matrix: Matrix) -> Matrix:
+        """The form of the matrix that the principal components are of."""
+        from sklearn.preprocessing import normalize
+
+        if not self.presence:
+            return matrix
+        words = matrix[:, len(self.numeric) :]
+        words.data = np.sqrt(self.idf)[words.indices]
+        parts = matrix[:, : len(self.numeric)], normalize(words) * float(self.text_factor)
+        return sparse.hstack(parts, format="csr")
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -84,8 +97,8 @@ class Features:
 
     @cached_property
     def _components(self) -> np.ndarray:
-        axes = self.transform.axes
-        components = np.asarray(self.matrix @ axes) - self.transform.centre @ axes
+        axes, matrix = self.transform.axes, self.transform.reducible(self.matrix)
+        components = np.asarray(matrix @ axes) - self.transform.centre @ axes
         return components / np.sqrt(self.transform.variances.sum())
 
     def _is_small(self, most: int) -> bool:
@@ -99,6 +112,20 @@ class Features:
         if most >= len(variances):
             return self._components
         return self._components[:, :most] * np.sqrt(variances.sum() / variances[:most].sum())
+
+    def for_classifier(self) -> np.ndarray:
+        """`dense`, with the weight of the text moved to its broad topics.
+
+        A class is likelier to follow those than a narrow one, so each component's share of the
+        text's variance is squared. Numbers keep their weight.
+        """
+        transform = self.transform
+        words = (transform.axes[len(transform.numeric) :] ** 2).sum(axis=0)
+        if not transform.presence or not (topics := words * transform.variances).any():
+            return self.dense()
+        return self.dense() * np.sqrt(
+            abs(1 - words) + words * topics * topics.sum() / (topics @ topics)
+        )
 
     def names(self, most: int | None) -> list[str]:
         """The column names of ``dense(most)``, or of the whole matrix for None."""
@@ -143,6 +170,7 @@ def fit_features(table: Any) -> Features | None:
         terms=terms,
         idf=np.asarray(idf, dtype=float),
         text_factor=np.array(np.sqrt(text_weight / total)),
+        presence=np.array(len(terms) > 0),
     )
     return _with_components(transform._matrix(numbers, counts), transform)
 
@@ -213,6 +241,7 @@ def _with_components(matrix: Matrix, transform: Transform) -> Features | None:
     sample = matrix
     if matrix.shape[0] > _SVD_ROWS:
         sample = matrix[np.random.default_rng(0).choice(matrix.shape[0], _SVD_ROWS, replace=False)]
+    sample = transform.reducible(sample)
     centre = np.asarray(sample.mean(axis=0)).ravel()
     # Centring would make a sparse matrix dense, so take one spare axis and centre inside them.
     size = min(COMPONENTS + 1, *sample.shape)

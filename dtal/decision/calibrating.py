@@ -31,24 +31,23 @@ class Calibration:
         density at a margin of 0.
         """
         data, draws = state.data, belief.probabilities
-        by_item = draws.swapaxes(0, 1)
-        chances = np.full(len(draws), 1 / len(draws)) @ by_item
-        best, second = np.argpartition(chances @ state.loss, 1, axis=1)[:, :2].T
-        margins = (by_item @ (state.loss.T[second] - state.loss.T[best])[:, :, None])[:, :, 0]
-        centre = margins.mean(axis=1)
-        margins -= centre[:, None]
-        spread = np.sqrt(np.einsum("ns,ns->n", margins, margins) / len(draws)) + 1e-9
+        by_class = draws.transpose(2, 0, 1)
+        best, second = np.argpartition(state.loss.T @ by_class.mean(axis=1), 1, axis=0)[:2]
+        margins = np.einsum("zsn,zn->sn", by_class, state.loss[:, second] - state.loss[:, best])
+        centre = margins.mean(axis=0)
+        margins -= centre
+        spread = np.sqrt(np.einsum("sn,sn->n", margins, margins) / len(draws)) + 1e-9
         density = np.exp(-0.5 * (centre / spread) ** 2) / (spread * np.sqrt(2 * np.pi))
         if data.features is None:  # items with no vote are all alike, and a vote is cheaper
             density *= data.vote_counts > 0
-        stakes = (margins.T * (density / 2)) @ margins
+        stakes = (margins * (density / 2)) @ margins.T
 
         def gains(answers: np.ndarray) -> np.ndarray:
-            rows = answers.transpose(1, 2, 0).reshape(-1, len(answers))
+            rows = answers.transpose(2, 0, 1)
             mean = rows.mean(axis=1)
             moves = rows - mean[:, None]
-            each = np.einsum("ns,ns->n", moves @ stakes, moves) / (mean + 1e-12)
-            return each.reshape(len(chances), -1).sum(axis=1) / len(answers) ** 2
+            each = np.einsum("ysn,ysn->yn", stakes @ moves, moves) / (mean + 1e-12)
+            return each.sum(axis=0) / len(answers) ** 2
 
         stated = [] if data.panel is None else data.panel["accuracy"].dropna().index.tolist()
         each = {EXPERT: gains(draws)}

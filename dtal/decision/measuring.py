@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from dtal.data.labels import EXPERT
-from dtal.decision.policy import Measurement, Query, State
+from dtal.decision.policy import Assessment, Measurement, Query
 
 _EVEN = 0.25  # the share of a free draw's chance that ignores the items' risks
 _LEAST_FREE = 0.03
@@ -23,14 +23,15 @@ class Lottery:
     draw can fall on any open item, more or less in proportion to its expected loss.
     """
 
-    def __init__(self, state: State, risks: np.ndarray) -> None:
-        self._rng, self._risks = np.random.default_rng([state.seed, state.asked, 2]), risks
+    def __init__(self, view: Assessment) -> None:
+        state = view.state
+        self._rng, self._view = np.random.default_rng([state.seed, state.asked, 2]), view
         self._open, self._asked = state.available(EXPERT), int(state.settled.sum())
 
     def draw(self, best: int, busy: np.ndarray) -> Query:
         """``busy`` (N,) marks the items that have just been put to the crowd."""
         rows = np.flatnonzero(self._open & ~busy)
-        risks, free = self._risks[rows] + 1e-12, max(2 / (5 + self._asked), _LEAST_FREE)
+        risks, free = self._view.risks[rows] + 1e-12, max(2 / (5 + self._asked), _LEAST_FREE)
         chances = free * (_EVEN / len(rows) + (1 - _EVEN) * risks / risks.sum())
         chances[rows == best] += 1 - free
         at = self._rng.choice(len(rows), p=chances)

@@ -43,8 +43,8 @@ RULES: dict[str, Rule] = {
 def loss_reductions(belief: Belief, who: Any, loss: np.ndarray, depth: int) -> np.ndarray:
     """(N, at most depth) `loss_reduction` by the next 1, 2, ... answers together."""
     runs = belief.ahead(who, depth)
-    now = (runs[0].sum(axis=2) @ loss).min(axis=1)
-    gains = np.column_stack([now - (loss.T @ joint).min(axis=1).sum(axis=1) for joint in runs])
+    now = (loss.T @ runs[0].T.sum(axis=0)).min(axis=0)
+    gains = np.array([now - (loss.T @ joint.T).min(axis=1).sum(axis=0) for joint in runs]).T
     return np.where(gains > 1e-12, gains, 0.0)
 
 

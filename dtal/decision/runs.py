@@ -25,7 +25,7 @@ def best_rate(
     steps = _steps(runs[0].shape[2], len(runs))
     paths = [run.T / ways[:, None, None] for run, (ways, _) in zip(runs, steps, strict=True)]
     chances, stops = [p.sum(axis=1) for p in paths], [(loss.T @ p).min(axis=1) for p in paths]
-    now, rate = (runs[0].sum(axis=2) @ loss).min(axis=1), floor
+    now, rate = (loss.T @ paths[0].sum(axis=0)).min(axis=0), floor
     for _ in range(_ROUNDS):
         left, votes = stops[-1], np.zeros_like(stops[-1])
         for n in reversed(range(len(runs) - 1)):

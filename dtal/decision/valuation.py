@@ -56,11 +56,10 @@ class Offer:
 
 def gain_per_vote(gains: np.ndarray, pending: np.ndarray, room: np.ndarray) -> np.ndarray:
     """The best mean gain of a run of votes that follows the pending ones and fits the room."""
-    gains = np.column_stack([np.zeros(len(gains)), gains])
-    run = np.arange(gains.shape[1]) - pending[:, None]
-    base = np.take_along_axis(gains, np.minimum(pending, gains.shape[1] - 1)[:, None], axis=1)
-    possible = (run > 0) & (run <= room[:, None])
-    return np.where(possible, (gains - base) / np.maximum(run, 1), 0.0).max(axis=1)
+    gains = np.vstack([np.zeros(len(gains)), gains.T])
+    run = np.arange(len(gains))[:, None] - pending
+    base = gains[np.minimum(pending, len(gains) - 1), np.arange(len(pending))]
+    return np.where((run > 0) & (run <= room), (gains - base) / np.maximum(run, 1), 0.0).max(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ class Valuation:
             room = self.state.room[rows] + self.state.pending_votes[rows]
             fixed = gain_per_vote(gains, 0 * room, room)
             live = np.flatnonzero(fixed > 0)
-            runs = [run[rows[live]] for run in self.belief.ahead(who, self.depth)]
+            runs = [run.T.take(rows[live], axis=2).T for run in self.belief.ahead(who, self.depth)]
             thrift[live] = best_rate(runs, loss, room[live], fixed[live]) / fixed[live]
         if self.teacher is not None:
             credit, boost = self.teacher.credit(who, rows), self.teacher.boost(who)

@@ -66,8 +66,14 @@ class Voi(Policy):
 class _View(Assessment):
     def __init__(self, policy: Voi, state: State, posterior: Posterior, memory: Memory) -> None:
         self.policy, self.state, self.posterior, self.memory = policy, state, posterior, memory
-        self.probabilities = posterior.predictive.updated_probabilities()
-        self.labels = (self.probabilities @ state.loss).round(9).argmin(axis=1)
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:  # type: ignore[override]
+        return self.posterior.predictive.updated_probabilities()
+
+    @cached_property
+    def labels(self) -> np.ndarray:  # type: ignore[override]
+        return (self.probabilities @ self.state.loss).round(9).argmin(axis=1)
 
     @cached_property
     def _valuation(self) -> Valuation:
@@ -101,7 +107,7 @@ class _View(Assessment):
             if len(basket.queries) < count and basket.allows(item, who):
                 basket.add(item, who)
         if len(basket.queries) < count:
-            lottery = Lottery(self.state, self.risks) if self.policy.measure else None
+            lottery = Lottery(self) if self.policy.measure else None
             self._valuation.fill(basket, count, lottery)
         return basket.queries
 

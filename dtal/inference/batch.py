@@ -15,7 +15,6 @@ from dtal.data.labels import NO_GOLD
 from dtal.inference.sparse import SparseMatrix
 from dtal.models.base import LabelModel
 
-NODES = 9
 _CONTEXTS = 64
 _FEW_VOTES = 16  # quicker to score one by one
 _CELLS = 1 << 20  # the most numbers in one of a batch's working tensors
@@ -272,7 +271,7 @@ class Batch:
 
 
 def grid_size(model: LabelModel) -> int:
-    return NODES if model.annotators.item_effect else 1
+    return model.annotators.effect_nodes if model.annotators.item_effect else 1
 
 
 def wants_held_out(model: LabelModel) -> bool:

@@ -82,7 +82,7 @@ class Belief:
         if depth < 1:
             raise InputError(f"Look 1 or more answers ahead, not {depth}.")
         if who == EXPERT:
-            return [self.probabilities.mean(axis=0)[:, :, None] * np.eye(len(self.classes))]
+            return [(np.eye(len(self.classes))[:, :, None] * self.probabilities.mean(axis=0).T).T]
         slot = self._slot(who)
         counts, log_ways, starts = _tallies(self._batch.answers, depth)
 
@@ -129,15 +129,18 @@ class Belief:
     def _by_item(
         self, key: Any, work: Callable[[np.ndarray, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """(N, ...) ``work(joint, rows)``, redone only where labels changed since the last call."""
+        """(N, ...) ``work(joint, rows)``, redone only where labels changed since the last call.
+
+        The items are last in memory, which makes sums over the short axes quick.
+        """
         before, values = self._draws.cache.get(key, (None, None))
         rows = np.flatnonzero(self._batch.signatures != before)
         if len(rows):
             parts = np.concatenate([work(joint, part) for part, joint in self._joints(rows)])
             if values is None:
-                values = parts
+                values = np.asfortranarray(parts)
             else:
-                values = values.copy()
+                values = values.copy("F")
                 values[rows] = parts
             values.flags.writeable = False
             self._draws.cache[key] = self._batch.signatures, values

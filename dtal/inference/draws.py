@@ -11,6 +11,7 @@ from torch import Tensor
 from dtal.data.labels import LabelData
 from dtal.inference.estimate import Estimate
 from dtal.inference.fitters.objective import Objective
+from dtal.inference.fitters.optimizers import fit_map
 from dtal.inference.isolation import evaluating, isolated
 from dtal.inference.laplace import approximate
 from dtal.inference.likelihood import Draw
@@ -58,7 +59,16 @@ def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int) -> Dr
         batch = fit.batch(model, data if fit.arranged is None else fit.arranged[0])
         mode = {name: np.asarray(value[0, 0]) for name, value in fit.latent.items()}
         objective = Objective(model, batch, mode, workload=fit.workload)
+        if not _reproduces(objective, fit):  # it was stored under another prior
+            objective.origin = fit_map(objective).theta[0, 0]
+            fit.cache.pop("laplace", None)
         if "laplace" not in fit.cache:
             fit.cache["laplace"] = approximate(objective)
         theta = torch.tensor(fit.cache["laplace"].sample(count))
         return over(lambda one: objective.trace(one).draw, theta)
+
+
+def _reproduces(objective: Objective, fit: Estimate) -> bool:
+    """Whether the model's prior turns the objective's origin into the fit's parameters."""
+    made = objective.trace(objective.origin).draw.annotators
+    return all(np.allclose(made[name], fit.vote[name][0]) for name in made.keys() & fit.vote.keys())

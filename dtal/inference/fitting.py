@@ -241,5 +241,5 @@ def _retrain_classifier(
         classifier, held_out = cross_fit_own(own, features, *labels, seed)
     else:
         warm = current.classifier if isinstance(current.classifier, Classifier) else None
-        classifier, held_out = cross_fit(features.dense(), *labels, warm)
+        classifier, held_out = cross_fit(features.for_classifier(), *labels, warm)
     return replace(current, classifier=classifier, held_out=held_out, arranged=None)

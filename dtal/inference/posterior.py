@@ -236,7 +236,7 @@ class Posterior:
         if isinstance(classifier, Lessons) and data.features is not None:
             held_out = classifier.logits(self._own_classifier, data.features)
         elif isinstance(classifier, Classifier) and data.features is not None:
-            held_out = classifier.logits(data.features.dense())
+            held_out = classifier.logits(data.features.for_classifier())
         batch = make_batch(
             self.model, data, self.estimate.annotators, held_out, self.estimate.scaling
         )

@@ -23,11 +23,11 @@ from dtal.inference.own_classifier import Lessons
 from dtal.inference.resolving import ModelLike, resolve_model
 from dtal.io.files import replacing
 from dtal.io.outputs import check_output
-from dtal.models import LabelModel, Neural
+from dtal.models import Consensus, LabelModel, Neural
 from dtal.models import __all__ as model_names
 from dtal.specs import check_version, custom_names, describe, matches, rebuild
 
-FORMAT = 2
+FORMAT = 3
 MODEL_CLASSES = [
     kind
     for kind in map(vars(import_module("dtal.models")).get, model_names)
@@ -189,8 +189,11 @@ def read(path: str | os.PathLike[str], model: ModelLike) -> tuple[LabelModel, La
             arrays = dict(archive)
         if set(header.get("entries", ())) - set(arrays):
             raise zipfile.BadZipFile
-        data = unpack_data(header, arrays)
-        return stored_model(header["model"], model, path), data, unpack_estimate(arrays)
+        data, found = unpack_data(header, arrays), stored_model(header["model"], model, path)
+        if header["format"] < 3 and type(found.annotators) is Consensus:
+            then = dataclasses.replace(found.annotators, effect_nodes=9, ceiling=np.inf)
+            found = dataclasses.replace(found, annotators=then)
+        return found, data, unpack_estimate(arrays)
     except (InputError, MemoryError):
         raise
     except Exception:  # zipfile, zlib and NumPy each have their own

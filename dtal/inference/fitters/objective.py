@@ -12,6 +12,7 @@ from dtal.data.labels import NO_GOLD
 from dtal.errors import ModelError
 from dtal.inference.batch import Batch
 from dtal.inference.fitters.rough import RoughBatch
+from dtal.inference.fitters.tape import Tape
 from dtal.inference.likelihood import Draw, log_joint, log_marginal
 from dtal.inference.mapping import over
 from dtal.inference.priors import Priors, Trace, prior_centre
@@ -19,6 +20,7 @@ from dtal.models.base import LabelModel
 
 Terms = Callable[[Draw, int], Tensor]  # per-item terms of the numbered batch
 _PROBES, _PROBED_ITEMS = 4, 10_000
+_TAPED = 500_000
 _TOGETHER = 150_000  # with more cells than this, an evaluation's overhead is small already
 
 
@@ -47,7 +49,6 @@ class Objective:
         ``workload`` replaces the batch's own, to keep the units of an earlier fit.
         """
         self.model, self.flat_prior = model, flat_prior
-        self._last: tuple[Tensor, bool, float, Tensor] | None = None
         self.priors = Priors.of(model, batch, workload)
         labelled = (np.bincount(batch.item, minlength=len(batch)) > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
@@ -57,6 +58,7 @@ class Objective:
         self.batches: Iterable[Batch] = [*self.batch.split(model), *self.past]
         self._items = sum(map(len, self.batches))
         self._rough = {b: RoughBatch(model, b) for b in self.batches if RoughBatch.suits(b)}
+        self._tapes: dict[bool, Tape] | None = {} if self._worth_taping() else None
         trace = self.priors.run(prior_centre)
         if not trace.latent:
             raise ModelError("The model's prior() methods call no pyro.sample: nothing to fit.")
@@ -76,7 +78,17 @@ class Objective:
 
     def stream(self, batches: Iterable[Batch], items: int, labels: int) -> None:
         """From now on, go through these batches, of which the first one given was a sample."""
-        self.batches, self._items, self.labels, self._last = batches, items, labels, None
+        self.batches, self._items, self.labels, self._tapes = batches, items, labels, None
+
+    def _worth_taping(self) -> bool:
+        """Recording keeps every working tensor, and saves little where those are large."""
+        cells = sum(
+            len(b.distinct[0]) * b.table_cells(self.model)
+            if b in self._rough
+            else b.cells(self.model)
+            for b in self.batches
+        )
+        return cells <= _TAPED and torch.get_default_device().type == "cpu"
 
     def _resume(
         self, name: str, prior: Any, start: Mapping[str, np.ndarray], slots: np.ndarray | None
@@ -89,7 +101,7 @@ class Objective:
         return torch.tensor(value)
 
     def _check_origin(self) -> None:
-        value, gradient = self.value_and_gradient(self.origin, rough=True)
+        value, gradient = self.repeated(self.origin, rough=True)
         if not np.isfinite(value) or not bool(gradient.isfinite().all()):
             raise ModelError(
                 "The log-likelihood or its gradient is not finite at the prior's centre. vote() "
@@ -123,12 +135,13 @@ class Objective:
 
         With ``rough``, large batches are summed in float32.
         """
-        rough, last = rough and bool(self._rough), self._last
-        if terms is None and last is not None and last[1] == rough and torch.equal(theta, last[0]):
-            return last[2:]
+        value, gradient = self._sloped(terms, rough, theta)
+        return value.item(), gradient
+
+    def _sloped(self, terms: Terms | None, rough: bool, theta: Tensor) -> tuple[Tensor, Tensor]:
         theta = theta.detach().requires_grad_()
         trace = self.trace(theta)
-        value, gradient = 0.0, torch.zeros_like(theta)
+        value, gradient = torch.zeros(()), torch.zeros_like(theta)
         for index, batch in enumerate(self.batches):
             if terms is not None:
                 total = batch.total(terms(trace.draw, index))
@@ -138,11 +151,30 @@ class Objective:
                 total = batch.total(log_marginal(self.model, trace.draw, batch))
             if index == 0 and not self.flat_prior:
                 total = total + trace.log_density
-            value += total.item()
-            gradient += _gradient(total, theta)
-        if terms is None:
-            self._last = theta.detach().clone(), rough, value, gradient
+            value, gradient = value + total.detach(), gradient + _gradient(total, theta)
         return value, gradient
+
+    def repeated(self, theta: Tensor, rough: bool) -> tuple[float, Tensor]:
+        """`value_and_gradient` from a tape, where that is quicker. Ask `confirms` at the end."""
+        rough = rough and bool(self._rough)
+        if self._tapes is None:
+            return self.value_and_gradient(theta, rough=rough)
+        if rough not in self._tapes:
+            self._tapes[rough] = Tape(partial(self._sloped, None, rough), theta.detach().clone())
+        value, gradient = self._tapes[rough](theta)
+        if not self._tapes[rough].sound:
+            self._tapes = None
+            return self.value_and_gradient(theta, rough=rough)
+        return value.item(), gradient
+
+    def confirms(self, theta: Tensor, rough: bool) -> bool:
+        """Whether the model itself agrees with `repeated` here. If not, it will from now on."""
+        if self._tapes is None:
+            return True
+        pairs = self.repeated(theta, rough), self.value_and_gradient(theta, rough=rough)
+        if not (same := np.isclose(pairs[0][0], pairs[1][0], 1e-12, 1e-9, equal_nan=True)):
+            self._tapes = None
+        return bool(same)
 
     def widths(self, theta: Tensor) -> Tensor:
         """A rough posterior standard deviation, one for each site, to precondition with."""

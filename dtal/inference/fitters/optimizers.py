@@ -43,7 +43,7 @@ def climb(
     """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each label."""
     history: list[float] = []
     enough = tolerance * objective.labels
-    reach = 1.0
+    reach, rough = 1.0, tolerance >= 1e-6
 
     def position(step: np.ndarray) -> Tensor:
         return start + widths * reach * torch.tensor(step)
@@ -55,7 +55,9 @@ def climb(
         return -value, (-gradient * widths * reach).cpu().numpy()
 
     def measure(theta: Tensor) -> tuple[float, Tensor]:
-        return objective.value_and_gradient(theta, terms, rough=tolerance >= 1e-6)
+        if terms is None:
+            return objective.repeated(theta, rough)
+        return objective.value_and_gradient(theta, terms)
 
     def settled() -> bool:
         return len(history) > 3 and history[-1] - history[-4] < enough
@@ -78,6 +80,8 @@ def climb(
         callback=record,
         options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 10},
     )
+    if terms is None and not objective.confirms(position(result.x), rough):
+        return climb(objective, start, widths, steps, tolerance)
     stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
     problem = ""
     if (result.status == 1 or stuck) and not settled():

@@ -13,6 +13,7 @@ from torch.nn.functional import embedding_bag
 
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
+from dtal.inference.fitters.tape import as_one_step
 from dtal.models.base import LabelModel
 
 _LEAST_VOTES = 10_000
@@ -29,6 +30,7 @@ class RoughBatch:
         step = max(_BLOCK // (batch.classes * grid_size(model)), counts.shape[1])
         self.rows = [slice(start, start + step) for start in range(0, len(batch), step)]
         self.blocks = [counts[rows] for rows in self.rows]
+        self.turned = [block.T.tocsr() for block in self.blocks]
 
     @staticmethod
     def suits(batch: Batch) -> bool:
@@ -43,39 +45,49 @@ class RoughBatch:
         start = (lk.log_apparent(model, draw, batch) + weights).flatten(0, 1).T
         return _Total.apply(lk.distinct_votes(model, draw, batch), start, self)
 
+    def sums(self, table: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Σ_i log Σ_s exp(start[i, s] + (counts @ table)[i, s]), and its slope by each argument.
 
-class _Total(torch.autograd.Function):
-    """Σ_i log Σ_s exp(start[i, s] + (counts @ table)[i, s]). ``start`` may have just one row."""
-
-    @staticmethod
-    def forward(ctx: Any, table: Tensor, start: Tensor, of: RoughBatch) -> Tensor:
+        ``start`` may have just one row.
+        """
         table, start = table.float().contiguous(), start.float().contiguous()
         total, ones = torch.zeros((), dtype=torch.float64), table.new_ones(table.shape[1])
-        by_table, by_start = np.zeros(table.shape, np.float32), torch.zeros_like(start)
-        if shared := len(start) == 1:  # adding rows of a few numbers each would be slow
-            start = start.repeat(of.blocks[0].shape[0], 1)
-        for rows, counts in zip(of.rows, of.blocks, strict=True):
-            kinds, first, times = map(
-                torch.from_numpy, (counts.indices, counts.indptr, counts.data)
-            )
-            joint = embedding_bag(kinds, table, first[:-1], mode="sum", per_sample_weights=times)
-            joint += start[: len(joint)] if shared else start[rows]
+        by_table, by_start = torch.zeros_like(table), torch.zeros_like(start)
+        shared = len(start) == 1  # and then it scales columns, after they have been summed
+        scale = start[0].clamp(min=_FLOOR).exp() if shared else ones
+        for rows, counts, turned in zip(self.rows, self.blocks, self.turned, strict=True):
+            joint, peak = _product(counts, table), torch.zeros((), dtype=table.dtype)
+            if not shared:
+                joint += start[rows]
+            shares = joint.clamp_(min=_FLOOR).exp_()
             # Finding each item's peak is slow, and most have no need of it.
-            shares, peak = joint.clamp(min=_FLOOR).exp_(), torch.zeros((), dtype=joint.dtype)
-            if (mass := shares @ ones).min() < _FAINT:
+            if (mass := shares @ scale).min() < _FAINT:
+                joint = _product(counts, table).add_(start if shared else start[rows])
                 peak = joint.amax(1)
                 shares = joint.sub_(peak[:, None]).clamp_(min=_FLOOR).exp_()
                 mass = shares @ ones
-            weights = 1.0 if of.batch.weights is None else torch.tensor(of.batch.weights[rows])
+            columns = ones if peak.ndim else scale
+            weights = 1.0 if self.batch.weights is None else torch.tensor(self.batch.weights[rows])
             total += (weights * (mass.log() + peak)).sum(dtype=torch.float64)
             factors = (weights / mass).float()
             if shared:
-                by_start += factors @ shares
+                by_start += (factors @ shares) * columns
             shares *= factors[:, None]
             if not shared:
                 by_start[rows] = shares
-            by_table += counts.T @ shares.numpy()
-        ctx.slopes = torch.from_numpy(by_table), by_start
+            by_table.addcmul_(_product(turned, shares), columns)
+        return total, by_table, by_start
+
+
+def _product(counts: Any, table: Tensor) -> Tensor:
+    kinds, first, times = map(torch.from_numpy, (counts.indices, counts.indptr, counts.data))
+    return embedding_bag(kinds, table, first[:-1], mode="sum", per_sample_weights=times)
+
+
+class _Total(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, start: Tensor, of: RoughBatch) -> Tensor:
+        total, *ctx.slopes = as_one_step(of.sums, table, start)
         return total
 
     @staticmethod

@@ -1,0 +1,68 @@
+"""A recorded objective gives what the model itself does, or it is not used."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from conftest import Glad, make_crowd
+
+import dtal
+from dtal.inference.arranging import make_batch
+from dtal.inference.fitters import objective as objectives
+from dtal.inference.fitters import rough
+from dtal.inference.fitters.tape import Tape
+from dtal.inference.isolation import isolated
+from dtal.inference.resolving import resolve_model
+from dtal.models import CATALOGUE
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("quick", [False, True])
+def test_a_tape_repeats_every_model(monkeypatch, name, quick):
+    monkeypatch.setattr(rough, "_LEAST_VOTES", 1)
+    data = make_crowd(40, 2 if "gaussian" in name else 3)
+    data, model = replace(data, gold=np.where(data.items < 9, data.gold, -1)), resolve_model(name)
+    with isolated(0):
+        objective = objectives.Objective(model, make_batch(model, data, data.annotators, None))
+        for _ in range(3):
+            theta = objective.origin + 0.5 * torch.randn(len(objective.origin))
+            taped = objective.repeated(theta, quick)
+            plain = objective.value_and_gradient(theta, rough=quick)
+            assert taped[0] == pytest.approx(plain[0], rel=1e-12)
+            assert torch.allclose(taped[1], plain[1], rtol=1e-9, atol=1e-9)
+    assert objective._tapes
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x * x.max().item(),
+        lambda x: x + torch.randn(3),
+        lambda x: x[x > 0],
+        lambda x: torch.zeros(3).add_(x),
+    ],
+)
+def test_what_cannot_be_repeated_is_noticed(function):
+    assert not Tape(lambda x: [function(x)], torch.ones(3)).sound
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        lambda spread: 1.0 if spread > 0.45 else 0.9,
+        lambda spread: 1 / (1 + 0.01 * float(spread.detach().numpy())),
+        lambda spread: 1 / (1 + 0.01 * spread.tolist()),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::dtal.ConvergenceWarning")
+def test_a_model_that_leaves_torch_gets_the_same_fit(monkeypatch, crowd, scale):
+    class Leaving(Glad):
+        def vote(self, params, truth, annotator, x, effect):
+            return super().vote(params, truth, annotator, x, effect * scale(params["spread"]))
+
+    data = crowd.without_gold().without_features()
+    taped = dtal.fit(data, Leaving()).probabilities
+    monkeypatch.setattr(objectives, "_TAPED", 0)
+    assert np.allclose(taped, dtal.fit(data, Leaving()).probabilities, atol=1e-9)
