@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import warnings
 from typing import Any
 
@@ -16,6 +18,9 @@ class _Refusal(click.ClickException):
 
 class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Searching torch's and SciPy's own objects for garbage is a fifth of a short command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)
             warnings.simplefilter("always", ConvergenceWarning)

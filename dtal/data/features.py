@@ -96,7 +96,8 @@ class Features:
     transform: Transform
 
     @cached_property
-    def _components(self) -> np.ndarray:
+    def components(self) -> np.ndarray:
+        """Every principal component, with a mean squared row length of 1."""
         axes, matrix = self.transform.axes, self.transform.reducible(self.matrix)
         components = np.asarray(matrix @ axes) - self.transform.centre @ axes
         return components / np.sqrt(self.transform.variances.sum())
@@ -110,8 +111,8 @@ class Features:
             return self.matrix
         variances = self.transform.variances
         if most >= len(variances):
-            return self._components
-        return self._components[:, :most] * np.sqrt(variances.sum() / variances[:most].sum())
+            return self.components
+        return self.components[:, :most] * np.sqrt(variances.sum() / variances[:most].sum())
 
     def for_classifier(self) -> np.ndarray:
         """`dense`, with the weight of the text moved to its broad topics.

@@ -32,8 +32,11 @@ class Calibration:
         """
         data, draws = state.data, belief.probabilities
         by_class = draws.transpose(2, 0, 1)
-        best, second = np.argpartition(state.loss.T @ by_class.mean(axis=1), 1, axis=0)[:2]
-        margins = np.einsum("zsn,zn->sn", by_class, state.loss[:, second] - state.loss[:, best])
+        risks = state.loss.T @ by_class.mean(axis=1)
+        best = risks.argmin(axis=0)
+        risks[best, np.arange(len(best))] = np.inf
+        apart = state.loss.take(risks.argmin(axis=0), axis=1) - state.loss.take(best, axis=1)
+        margins = np.einsum("zsn,zn->sn", by_class, apart)
         centre = margins.mean(axis=0)
         margins -= centre
         spread = np.sqrt(np.einsum("sn,sn->n", margins, margins) / len(draws)) + 1e-9

@@ -75,7 +75,12 @@ class Valuation:
     rule: Rule
     depth: int = DEPTH
     teacher: Teacher | None = None
-    calibration: Calibration | None = None
+    calibrate: bool = False
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        wanted = self.calibrate and self.rule is loss_reduction
+        return Calibration.of(self.belief, self.state) if wanted else None
 
     @cached_property
     def offers(self) -> list[Offer]:
@@ -138,12 +143,13 @@ class Valuation:
         offers = [offer for offer in self.offers if basket.affords(offer.price)]
         heap: list[tuple[float, float, int, int, int]] = []
         for index, offer in enumerate(offers):
-            scores = self._gain(offer, slice(None), basket.pending) / max(offer.price, _FREE)
-            chance = rng.random(len(scores))  # ties go to chance, never to row order
-            best = np.lexsort((chance, -scores.astype(np.float32)))[: 4 * count + 100]
+            gains = self._gain(offer, slice(None), basket.pending)
+            keys = -(gains / max(offer.price, _FREE)).astype(np.float32)
+            chance = rng.random(len(keys))  # ties go to chance, never to row order
+            best = _least(keys, chance, 4 * count + 100)
             waiting = basket.pending[offer.rows[best]]
-            keys = -scores[best].astype(np.float32), chance[best], np.full(len(best), index)
-            heap += zip(*(k.tolist() for k in (*keys, best, waiting)), strict=True)
+            columns = keys[best], chance[best], np.full(len(best), index), best, waiting
+            heap += zip(*(column.tolist() for column in columns), strict=True)
         heapq.heapify(heap)
         discounted, experts = set(), () if self.calibration is None else self.calibration.gains
 
@@ -173,3 +179,9 @@ class Valuation:
             score *= (_NEAR_DISCOUNT if item in discounted else 1) / max(offer.price, _FREE)
             entry = -float(np.float32(score)), chance_key, index, at, changes(offer, item)
             heapq.heappush(heap, entry)
+
+
+def _least(keys: np.ndarray, ties: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the ``count`` least keys, without sorting the rest."""
+    rows = np.flatnonzero(keys <= np.partition(keys, last := min(count, len(keys)) - 1)[last])
+    return rows[np.lexsort((ties[rows], keys[rows]))[:count]]

@@ -8,11 +8,10 @@ import pandas as pd
 
 from dtal.data.labels import ANYONE, EXPERT, NO_GOLD
 from dtal.decision.basket import Basket
-from dtal.decision.calibrating import Calibration
 from dtal.decision.measuring import Lottery, measure
 from dtal.decision.policy import Assessment, Measurement, Memory, Policy, Query, State
 from dtal.decision.refitting import refreshed
-from dtal.decision.rules import Rule, loss_reduction, resolve_rule
+from dtal.decision.rules import Rule, resolve_rule
 from dtal.decision.teaching import Teacher
 from dtal.decision.valuation import DEPTH, Valuation, belief_for_deciding
 from dtal.errors import InputError
@@ -79,10 +78,8 @@ class _View(Assessment):
     def _valuation(self) -> Valuation:
         policy, belief = self.policy, belief_for_deciding(self.posterior)
         teacher = Teacher(self.posterior, belief, self.state.loss) if policy.teach else None
-        rule, calibration = resolve_rule(policy.acquisition), None
-        if policy.calibrate and rule is loss_reduction:
-            calibration = Calibration.of(belief, self.state)
-        return Valuation(belief, self.state, rule, policy.depth, teacher, calibration)
+        rule = resolve_rule(policy.acquisition)
+        return Valuation(belief, self.state, rule, policy.depth, teacher, policy.calibrate)
 
     def draws(self) -> np.ndarray:
         return self._valuation.belief.probabilities

@@ -49,7 +49,7 @@ class Belief:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """(S, N, K) p(true class | the item's features and labels, draw)."""
-        return self._by_item("classes", lambda joint, rows: joint.sum(axis=3)).swapaxes(0, 1)
+        return self._by_item("classes", _by_class).swapaxes(0, 1)
 
     def outcomes(self, who: Any) -> np.ndarray:
         """(S, N, K, A) p(``who``'s next answer | true class, the item's labels, draw).
@@ -133,18 +133,21 @@ class Belief:
 
         The items are last in memory, which makes sums over the short axes quick.
         """
-        before, values = self._draws.cache.get(key, (None, None))
-        rows = np.flatnonzero(self._batch.signatures != before)
-        if len(rows):
-            parts = np.concatenate([work(joint, part) for part, joint in self._joints(rows)])
-            if values is None:
-                values = np.asfortranarray(parts)
-            else:
-                values = values.copy("F")
-                values[rows] = parts
-            values.flags.writeable = False
-            self._draws.cache[key] = self._batch.signatures, values
-        return values
+        cache, now = self._draws.cache, self._batch.signatures
+        before = cache.get(key, (None,))[0]
+        if len(rows := np.flatnonzero(now != before)):
+            works = {key: work}
+            if cache.get("classes", (None,))[0] is before:  # it would need the same joints again
+                works["classes"] = _by_class
+            blocks = [[w(joint, at) for w in works.values()] for at, joint in self._joints(rows)]
+            for name, parts in zip(works, zip(*blocks, strict=True), strict=True):
+                values = np.asfortranarray(np.concatenate(parts))
+                if before is not None:
+                    values, fresh = cache[name][1].copy("F"), values
+                    values[rows] = fresh
+                values.flags.writeable = False
+                cache[name] = now, values
+        return cache[key][1]
 
     def _joints(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of items, each with (items, S, K, M) p(true class, what votes depend on)."""
@@ -153,7 +156,9 @@ class Belief:
             return
         k, model = len(self.classes), self._model
         each = k * k * grid_size(model)
-        group = np.arange(len(rows)) // max(_CELLS // (each * self._draws.count), 1)
+        # Small blocks stay in the processor's cache, but each scores the annotators' votes again.
+        most = max(_CELLS // (each * self._draws.count), 1)
+        group = np.arange(len(rows)) // np.clip(4 * self._batch.annotators, most // 8, most)
         blocks = np.split(rows, np.flatnonzero(np.diff(group)) + 1)
         for block, batch in zip(blocks, self._batch.take(rows).groups(group), strict=True):
 
@@ -193,6 +198,10 @@ class Belief:
 
             tables.append(self._draws.each(mixed, each * len(block)).transpose(3, 0, 2, 1))
         return np.concatenate(tables)
+
+
+def _by_class(joint: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return joint.sum(axis=3)
 
 
 def _log_urn(balls: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import beta
+from scipy.special import betainc
 
 from dtal.data.labels import LabelData
 
@@ -34,7 +34,7 @@ def look_alikes(data: LabelData, accuracy: np.ndarray) -> np.ndarray:
     least, implied = np.minimum.outer(usual, usual), np.add.outer(wrong, wrong)
     implied -= 2 * np.outer(wrong, wrong)
     limit = np.clip(_OF_THE_ERRORS * implied, _OF_THE_CROWD * least, least / 2)
-    doubt = beta.sf(limit, apart + 0.5, shared - apart + 0.5) * len(busy)
+    doubt = betainc(shared - apart + 0.5, apart + 0.5, 1 - limit) * len(busy)
     doubt[shared < _LEAST_VOTES] = np.inf
     if data.panel is not None:
         group = data.panel["group"].reindex(data.annotators.astype(str)[busy], fill_value="")

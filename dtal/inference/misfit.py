@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import chdtrc
 
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.inference.isolation import isolated
@@ -63,7 +63,7 @@ def against_replicates(predictive: Predictive) -> dict[str, str]:
     spread = (observed + replicated.sum(axis=0)) / _REPLICATES
     distance = ((observed - expected) ** 2 / (spread + 1)).sum()
     misplaced = abs(observed - expected).sum() / (2 * len(rows))
-    if misplaced < _MISPLACED or chi2.sf(distance, len(observed) - 1) > _CHANCE:
+    if misplaced < _MISPLACED or chdtrc(len(observed) - 1, distance) > _CHANCE:
         return {}
     return {
         "check": f"it fails its predictive check, as {misplaced:.0%} of the items have a level of "

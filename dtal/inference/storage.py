@@ -146,11 +146,16 @@ def unpack_data(header: dict[str, Any], arrays: Arrays) -> LabelData:
 
 def pack_features(features: Features) -> Arrays:
     header, arrays = pack_data(LabelData.empty(pd.Index([]), (), features=features))
+    if sparse.issparse(features.matrix):
+        arrays["components"] = features.components  # quicker to read than to work out
     return arrays | {"header": as_json(header)}
 
 
 def unpack_features(arrays: Arrays) -> Features | None:
-    return _features(from_json(arrays["header"]), arrays)
+    features = _features(from_json(arrays["header"]), arrays)
+    if "components" in arrays:
+        vars(features)["components"] = arrays["components"]
+    return features
 
 
 def pack_earlier(earlier: Earlier) -> Arrays:
