@@ -101,14 +101,17 @@ def fit_nuts(
     """Run the No-U-Turn sampler, one chain after another."""
     centre, widths = _near_mode(objective, 200)
     history: list[float] = []
+    confirmed: list[bool] = []
 
     def potential(point: dict[str, Tensor]) -> Tensor:
-        return -objective.log_density(centre + widths * point["step"], objective.batches)
+        step = point["step"]
+        value, gradient = objective.repeated(centre + widths * step.detach(), rough=False)
+        return -value - (step - step.detach()) @ (widths * gradient)
 
     def record(kernel: Any, point: dict[str, Tensor], stage: str, index: int) -> None:
         if stage.startswith("Sample"):
-            with torch.no_grad():
-                history.append(-float(potential(point)))
+            history.append(-float(potential(point).detach()))
+            confirmed.append(objective.confirms(centre + widths * point["step"].detach(), False))
 
     samples, diverging = [], np.zeros((chains, draws), dtype=bool)
     for chain in range(chains):
@@ -123,6 +126,8 @@ def fit_nuts(
         mcmc.run()
         samples.append(mcmc.get_samples()["step"])
         diverging[chain, mcmc._diagnostics[0]["divergences"]] = True
+    if not all(confirmed):
+        return fit_nuts(objective, draws=draws, warmup=warmup, chains=chains)
     sample = torch.stack(samples)
     r_hat = float(split_gelman_rubin(sample).max()) if draws >= 4 else np.inf
     problems = []
