@@ -9,7 +9,7 @@ import numpy as np
 from dtal.errors import InputError
 
 # The defaults of fields that old files lack, unless they are None.
-_ADDED = {"measure": True, "calibrate": True, "effect_nodes": 6, "ceiling": 2.0}
+_ADDED = {"measure": True, "calibrate": True, "effect_nodes": 6}
 
 
 def describe(value: Any, known: Iterable[type]) -> Any:

@@ -30,13 +30,11 @@ class Consensus(Gapped):
 
     features: Features = "held-out"
     effect_nodes: int = 6
-    ceiling: float = 2.0
     takes_answers = takes_vote_features = True
 
     def prior(self, space: Space) -> Params:
         skill = pyro.sample("skill", dist.Normal(1.5 + math.log(space.classes - 1), 0.6))
-        least = 0.4 if space.classes == 2 else 0.0
-        spread = least + (1 - least) * pyro.sample("variety", dist.Beta(1.5, 2.0))
+        spread = pyro.sample("spread", dist.Beta(1.5, 2.0))
         gain = (spread**2).exp()  # clear items tell more, and a mode that ignored it would overfit
         centre = skill + details.standing(space)
         ability = space.pooled("ability", centre, 0.6, information=gain / 4)
@@ -88,10 +86,7 @@ class Consensus(Gapped):
         logits = details.care(params, x)[..., None] * logits + params["bias"][annotator]
         if "habit" in params:
             logits = logits + params["habit"][annotator, truth]
-        share = 1 - 1 / self.ceiling
-        logits = logits / (
-            1 - share + share * (-params["spread"] * effect / share).exp()[..., None]
-        )
+        logits = (params["spread"] * effect).exp()[..., None] * logits
         if "sway" in params:
             ease = (params["ease"][truth] * effect)[..., None] * right
             logits = logits + ease + params["sway"] * x[:, : len(truth)]

@@ -25,13 +25,13 @@ class Gapped(AnnotatorModel):
 
     def gap_prior(self, space: Space, spread: Tensor) -> Params:
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
-        params = {"spread": spread, "gap": pyro.sample("gap", dist.Beta(0.25, 5.5))}
-        focus = (2 + 3.5 * spread) * pyro.sample("focus", dist.LogNormal(0.0, 0.5))
-        scale = _stretch(focus).sqrt()
-        params["text"] = _stretch(focus) * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.2))
+        gap = pyro.sample("gap", dist.Beta(0.25, 3.5))
+        focus = (1 + 3.5 * spread) * pyro.sample("focus", dist.LogNormal(0.0, 0.5))
+        stretch = _stretch(focus)  # or a sharp focus would drown the other two
+        text = stretch * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.2))
         with space.plate("class"):
-            params["shift"] = scale * pyro.sample("shift", dist.Normal(0.0, 0.5))
-        return params | {"focus": focus}
+            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
+        return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
 
     def link(
         self, params: Params, consensus: Tensor, effect: Tensor, prior: Tensor

@@ -57,9 +57,7 @@ class Oracle:
             "bwa": lambda: softmax(p["weight"][t] * np.exp(p["spread"] * u) * right),
             "ebcc": lambda: p["confusion"][t, z, int(np.clip(round(u), -2, 2)) + 2],
             "consensus": lambda: softmax(
-                2
-                * expit(2 * p["spread"] * u)
-                * (p["ability"][t] * right + p["bias"][t] + p["crowd"][z])
+                np.exp(p["spread"] * u) * (p["ability"][t] * right + p["bias"][t] + p["crowd"][z])
             ),
         }[self.name]()
 

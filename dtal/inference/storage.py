@@ -196,7 +196,7 @@ def read(path: str | os.PathLike[str], model: ModelLike) -> tuple[LabelModel, La
             raise zipfile.BadZipFile
         data, found = unpack_data(header, arrays), stored_model(header["model"], model, path)
         if header["format"] < 3 and type(found.annotators) is Consensus:
-            then = dataclasses.replace(found.annotators, effect_nodes=9, ceiling=np.inf)
+            then = dataclasses.replace(found.annotators, effect_nodes=9)
             found = dataclasses.replace(found, annotators=then)
         return found, data, unpack_estimate(arrays)
     except (InputError, MemoryError):
