@@ -25,8 +25,8 @@ class Gapped(AnnotatorModel):
 
     def gap_prior(self, space: Space, spread: Tensor) -> Params:
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
-        gap = pyro.sample("gap", dist.Beta(0.25, 3.5))
-        focus = (1 + 3.5 * spread) * pyro.sample("focus", dist.LogNormal(0.0, 0.5))
+        gap = pyro.sample("gap", dist.Beta(0.25, 5.5))
+        focus = spread * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.5))
         stretch = _stretch(focus)  # or a sharp focus would drown the other two
         text = stretch * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.2))
         with space.plate("class"):

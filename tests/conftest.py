@@ -7,6 +7,7 @@ from pathlib import Path
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
+import arviz  # noqa: F401  (it writes a file once a day, and the workers would race to do so)
 import numpy as np
 import pandas as pd
 import pytest
