@@ -113,7 +113,7 @@ def test_later_posterior_formats(tmp_path, version):
     dtal.load(STORED / f"posterior-{version}.npz").save(tmp_path / "again.npz")
     posterior = dtal.load(tmp_path / "again.npz")
     expected = json.loads((STORED / f"expected-{version}.json").read_text())
-    assert np.allclose(posterior.belief().probabilities.mean(0), posterior.probabilities, atol=0.1)
+    assert abs(posterior.belief().probabilities.mean(0) - posterior.probabilities).mean() < 0.05
     assert np.allclose(posterior.probabilities, expected["probabilities"], atol=1e-9)
     assert np.allclose(posterior.predict(NEW), expected["new"], atol=1e-9)
     assert json.loads(posterior.data.votes().to_json(orient="values")) == expected["votes"]
