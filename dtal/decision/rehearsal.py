@@ -5,10 +5,10 @@ rehearsal quick. Axes: S draws, N items, K classes, M further states, C contexts
 """
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
-from math import factorial
 
 import numpy as np
+
+from dtal.inference.tallies import tallies
 
 _DEPTH, _TALLIES = 4, 40
 _STEP = 0.7  # a round buys what scores at least this share of the best
@@ -145,12 +145,5 @@ class Rehearsal:
 
 def _runs(table: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """(C, K, M, O) the chance of each tally of up to ``most`` answers, and (O,) its length."""
-    answers, tallies = table.shape[-1], list[tuple[int, ...]]()
-    for length in range(1, int(np.clip(most, 1, _DEPTH)) + 1):
-        longer = list(combinations_with_replacement(range(answers), length))
-        if tallies and len(tallies) + len(longer) > _TALLIES:
-            break
-        tallies += longer
-    ways = [factorial(len(t)) / np.prod([factorial(t.count(a)) for a in set(t)]) for t in tallies]
-    chances = np.stack([table[..., list(tally)].prod(axis=-1) for tally in tallies], axis=-1)
-    return chances * ways, np.array([len(tally) for tally in tallies])
+    counts, log_ways, _ = tallies(table.shape[-1], int(np.clip(most, 1, _DEPTH)), _TALLIES)
+    return np.exp(np.log(np.maximum(table, 1e-300)) @ counts.T + log_ways), counts.sum(axis=1)

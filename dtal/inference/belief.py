@@ -1,14 +1,11 @@
 """`Belief`: the one thing that a decision sees."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
-from itertools import combinations_with_replacement
-from math import comb
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import gammaln
 from torch import Tensor
 
 from dtal.data.labels import ANYONE, EXPERT, LabelData
@@ -17,6 +14,7 @@ from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
 from dtal.inference.predictive import Predictive
+from dtal.inference.tallies import tallies
 
 _TALLIES = 70  # with many classes, look fewer votes ahead
 _CELLS = 1 << 22
@@ -84,7 +82,7 @@ class Belief:
         if who == EXPERT:
             return [(np.eye(len(self.classes))[:, :, None] * self.probabilities.mean(axis=0).T).T]
         slot = self._slot(who)
-        counts, log_ways, starts = _tallies(self._batch.answers, depth)
+        counts, log_ways, starts = tallies(self._batch.answers, depth, _TALLIES)
 
         def with_tallies(joint: np.ndarray, rows: np.ndarray) -> np.ndarray:
             table, row = self._table(slot, rows)
@@ -212,18 +210,3 @@ def _log_urn(balls: np.ndarray, counts: np.ndarray) -> np.ndarray:
         for start in (balls, balls.sum(axis=-1))
     )
     return each[..., np.arange(counts.shape[1]), counts].sum(axis=-1) - total[..., counts.sum(1)]
-
-
-@cache
-def _tallies(answers: int, depth: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """Every tally (O, A) of 1 to ``depth`` answers, its log multiplicity, and each size's start."""
-    tallies: list[np.ndarray] = []
-    starts = []
-    for size in range(1, depth + 1):
-        if tallies and len(tallies) + comb(answers + size - 1, size) > _TALLIES:
-            break
-        starts.append(len(tallies))
-        runs = combinations_with_replacement(range(answers), size)
-        tallies += [np.bincount(run, minlength=answers) for run in runs]
-    counts = np.array(tallies)
-    return counts, gammaln(counts.sum(1) + 1) - gammaln(counts + 1).sum(1), starts
