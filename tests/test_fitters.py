@@ -12,6 +12,7 @@ from scipy.special import expit
 from scipy.stats import beta
 
 import dtal
+from dtal.inference.fitters.objective import Objective
 from dtal.models import CATALOGUE, Bernoulli, CrowdAccuracy, LabelModel, Logistic, Prevalence
 
 
@@ -182,3 +183,27 @@ def test_fitting_works_inside_no_grad(crowd):
 def test_bad_settings_are_named(arguments, message):
     with pytest.raises(dtal.InputError, match=message):
         dtal.fit(make_crowd(12, 3).without_features(), **arguments)
+
+
+@pytest.fixture(scope="module")
+def busy_panel():
+    """Eight simulated annotators grade 1,500 items from one shared impression of each."""
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(1500, 1)) + rng.normal(0, 0.4, 8) + rng.normal(0, 0.3, (1500, 8))
+    return dtal.read_labels(np.digitize(scores, [-0.3, 0.6, 1.5]))
+
+
+@pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
+def test_a_few_busy_annotators_are_fitted_in_fewer_steps_along_their_ridge(monkeypatch, busy_panel):
+    turning = dtal.fit(busy_panel).history
+    monkeypatch.setattr(Objective, "has_axes", False)
+    straight = dtal.fit(busy_panel).history
+    assert len(turning) < 0.75 * len(straight)
+    assert turning[-1] > straight[-1] - 1
+    assert (np.diff(turning) >= 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
+def test_the_step_limit_counts_every_leg_of_a_climb(busy_panel):
+    with pytest.warns(dtal.ConvergenceWarning, match="after 35 steps"):
+        assert len(dtal.fit(busy_panel, steps=35).history) == 36

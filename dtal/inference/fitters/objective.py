@@ -20,7 +20,7 @@ from dtal.models.base import LabelModel
 
 Terms = Callable[[Draw, int], Tensor]  # per-item terms of the numbered batch
 _PROBES, _PROBED_ITEMS = 4, 10_000
-_TAPED = 500_000
+_TAPED, _FEW = 500_000, 512
 _TOGETHER = 150_000  # with more cells than this, an evaluation's overhead is small already
 
 
@@ -188,6 +188,31 @@ class Objective:
             total = information.mean() + bend.mean().abs() + 2 * slope.abs().mean()
             widths.append((total + 0.01).rsqrt().expand(len(slope)))
         return torch.cat(widths)
+
+    @property
+    def has_axes(self) -> bool:
+        """Whether `axes` costs no more than a few dozen steps."""
+        small = len(self.origin) <= _FEW and self._tapes is not None
+        return small and bool(self._rough) and all(b in self._rough for b in self.batches)
+
+    def axes(self, theta: Tensor, widths: Tensor) -> Tensor:
+        """(P, P) directions that are about independent, each a posterior standard deviation long.
+
+        A few annotators with thousands of votes fix sums of parameters that only the prior can
+        tell apart. That makes a narrow ridge, which `widths` cannot turn to follow. They
+        serve here for the parameters that no vote's probability depends on.
+        """
+        theta, size = theta.detach().requires_grad_(), len(theta)
+        trace = self.trace(theta)
+        scores = torch.cat([batch.scores(trace.draw) for batch in self._rough.values()])
+        signs = _signs(scores.expand(size // 2 + 16, -1))
+        pulls = over(partial(_gradient, scores, theta), signs, len(scores))
+        slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
+        bend = over(partial(_gradient, slope, theta), torch.eye(size), size)
+        values, vectors = torch.linalg.eigh(bend)
+        information = pulls.T @ pulls / len(pulls) + (vectors * values.abs()) @ vectors.T
+        information += torch.where(pulls.any(0), 0.01, widths**-2).diag()
+        return torch.linalg.cholesky(information).inverse().T
 
     def curvatures(
         self, theta: Tensor, sample: Iterable[Batch], probes: int

@@ -4,7 +4,7 @@ Both find the mode in unconstrained coordinates. For a Dirichlet that is its mea
 estimated probability is never exactly 0 or 1.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from torch import Tensor
 
 from dtal.inference.fitters.objective import Objective, Terms
 from dtal.inference.likelihood import Draw, log_joint
+
+_LEG = 30  # steps, after which a slow climb takes new bearings
+_UNFINISHED = "L-BFGS could still improve when it stopped after {} steps"
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,23 @@ def climb(
     tolerance: float,
     terms: Terms | None = None,
 ) -> Result:
-    """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each label."""
+    """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each label.
+
+    ``widths`` is (P,), or (P, P) with a direction in each column.
+    """
     history: list[float] = []
     enough = tolerance * objective.labels
     reach, rough = 1.0, tolerance >= 1e-6
+    times = torch.mul if widths.ndim == 1 else torch.matmul
 
     def position(step: np.ndarray) -> Tensor:
-        return start + widths * reach * torch.tensor(step)
+        return start + times(units, torch.tensor(step))
 
     def descent(step: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = first if not step.any() else measure(position(step))
         if not np.isfinite(value) or not bool(gradient.isfinite().all()):
             return 1e6 + 2 * abs(first[0]), np.zeros_like(step)  # sends the line search back
-        return -value, (-gradient * widths * reach).cpu().numpy()
+        return -value, (times(-gradient, widths) * reach).cpu().numpy()
 
     def measure(theta: Tensor) -> tuple[float, Tensor]:
         if terms is None:
@@ -71,7 +78,8 @@ def climb(
     history.append(first[0])
     # SciPy's first step has length 1. Make that a tenth of a Newton step: a longer one can leap
     # over chance level into the mirror-image mode, where every annotator is a liar.
-    reach = max(0.1 * float((first[1] * widths).norm()), 1e-3)
+    reach = max(0.1 * float(times(first[1], widths).norm()), 1e-3)
+    units = widths * reach
     result = minimize(
         descent,
         np.zeros(len(start)),
@@ -85,13 +93,24 @@ def climb(
     stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
     problem = ""
     if (result.status == 1 or stuck) and not settled():
-        problem = f"L-BFGS could still improve when it stopped after {result.nit} steps"
+        problem = _UNFINISHED.format(result.nit)
     return Result(position(result.x)[None, None], history, problem)
 
 
 def fit_map(objective: Objective, *, steps: int = 1000, tolerance: float = 1e-5) -> Result:
     """Maximise the marginal posterior directly."""
-    return climb(objective, objective.origin, objective.widths(objective.origin), steps, tolerance)
+    widths = objective.widths(objective.origin)
+    if not objective.has_axes:
+        return climb(objective, objective.origin, widths, steps, tolerance)
+    result = climb(objective, objective.origin, widths, min(steps, _LEG), tolerance)
+    while result.problem and (left := steps + 1 - len(result.history)) > 0:
+        theta = result.theta[0, 0]
+        leg = climb(objective, theta, objective.axes(theta, widths), min(left, _LEG), tolerance)
+        if len(leg.history) == 1:
+            break
+        result = replace(leg, history=result.history + leg.history[1:])
+    problem = result.problem and _UNFINISHED.format(len(result.history) - 1)
+    return replace(result, problem=problem)
 
 
 def fit_to_vote(objective: Objective) -> Result:

@@ -40,10 +40,19 @@ class RoughBatch:
 
     def total(self, draw: lk.Draw) -> Tensor:
         """As the batch's total of `log_marginal`."""
+        return _Total.apply(*self._factors(draw), self)
+
+    def scores(self, draw: lk.Draw) -> Tensor:
+        """Terms whose squared gradients sum to the information of votes on items of known state."""
+        table, start = self._factors(draw)
+        return (table * self.sums(table.detach(), start.detach())[1].sqrt()).flatten()
+
+    def _factors(self, draw: lk.Draw) -> tuple[Tensor, Tensor]:
+        """The log probability of each kind of vote in each state (a, u), and of the states."""
         model, batch = self.model, self.batch
         weights = torch.tensor(np.log(lk.effect_grid(grid_size(model))[1]))[:, None]
         start = (lk.log_apparent(model, draw, batch) + weights).flatten(0, 1).T
-        return _Total.apply(lk.distinct_votes(model, draw, batch), start, self)
+        return lk.distinct_votes(model, draw, batch), start
 
     def sums(self, table: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Σ_i log Σ_s exp(start[i, s] + (counts @ table)[i, s]), and its slope by each argument.
