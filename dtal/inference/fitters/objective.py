@@ -209,7 +209,7 @@ class Objective:
         pulls = over(partial(_gradient, scores, theta), signs, len(scores))
         slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
         bend = over(partial(_gradient, slope, theta), torch.eye(size), size)
-        values, vectors = torch.linalg.eigh(bend)
+        values, vectors = torch.linalg.eigh(bend.nan_to_num(0.0, 0.0, 0.0))
         information = pulls.T @ pulls / len(pulls) + (vectors * values.abs()) @ vectors.T
         information += torch.where(pulls.any(0), 0.01, widths**-2).diag()
         return torch.linalg.cholesky(information).inverse().T

@@ -4,6 +4,7 @@ Both find the mode in unconstrained coordinates. For a Dirichlet that is its mea
 estimated probability is never exactly 0 or 1.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from dtal.inference.fitters.objective import Objective, Terms
 from dtal.inference.likelihood import Draw, log_joint
 
 _LEG = 30  # steps, after which a slow climb takes new bearings
+_FAR = 40  # tolerances; a climb that gains less will be over before a first turn has paid
+_SLOW = "slow"
 _UNFINISHED = "L-BFGS could still improve when it stopped after {} steps"
 
 
@@ -42,10 +45,12 @@ def climb(
     steps: int,
     tolerance: float,
     terms: Terms | None = None,
+    far: float = math.inf,
 ) -> Result:
     """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each label.
 
-    ``widths`` is (P,), or (P, P) with a direction in each column.
+    ``widths`` is (P,), or (P, P) with a direction in each column. A climb that still gains
+    ``far`` times the tolerance at the end of its first leg stops there, with the problem `_SLOW`.
     """
     history: list[float] = []
     enough = tolerance * objective.labels
@@ -69,9 +74,12 @@ def climb(
     def settled() -> bool:
         return len(history) > 3 and history[-1] - history[-4] < enough
 
+    def slow() -> bool:
+        return _LEG == len(history) - 1 < steps and history[-1] - history[-4] > far * enough
+
     def record(intermediate_result: OptimizeResult) -> None:
         history.append(-float(intermediate_result.fun))
-        if settled():
+        if settled() or slow():
             raise StopIteration
 
     first = measure(start)
@@ -91,7 +99,7 @@ def climb(
     if terms is None and not objective.confirms(position(result.x), rough):
         return climb(objective, start, widths, steps, tolerance)
     stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
-    problem = ""
+    problem = _SLOW if slow() else ""
     if (result.status == 1 or stuck) and not settled():
         problem = _UNFINISHED.format(result.nit)
     return Result(position(result.x)[None, None], history, problem)
@@ -99,18 +107,15 @@ def climb(
 
 def fit_map(objective: Objective, *, steps: int = 1000, tolerance: float = 1e-5) -> Result:
     """Maximise the marginal posterior directly."""
-    widths = objective.widths(objective.origin)
-    if not objective.has_axes:
-        return climb(objective, objective.origin, widths, steps, tolerance)
-    result = climb(objective, objective.origin, widths, min(steps, _LEG), tolerance)
-    while result.problem and (left := steps + 1 - len(result.history)) > 0:
-        theta = result.theta[0, 0]
-        leg = climb(objective, theta, objective.axes(theta, widths), min(left, _LEG), tolerance)
-        if len(leg.history) == 1:
-            break
-        result = replace(leg, history=result.history + leg.history[1:])
-    problem = result.problem and _UNFINISHED.format(len(result.history) - 1)
-    return replace(result, problem=problem)
+    theta, widths = objective.origin, objective.widths(objective.origin)
+    result = climb(
+        objective, theta, widths, steps, tolerance, far=_FAR if objective.has_axes else math.inf
+    )
+    while result.problem == _SLOW:
+        theta, left = result.theta[0, 0], steps + 1 - len(result.history)
+        more = climb(objective, theta, objective.axes(theta, widths), left, tolerance, far=1)
+        result = replace(more, history=result.history + more.history[1:])
+    return replace(result, problem=result.problem and _UNFINISHED.format(len(result.history) - 1))
 
 
 def fit_to_vote(objective: Objective) -> Result:
