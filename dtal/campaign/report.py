@@ -20,6 +20,7 @@ from dtal.campaign.books import Books
 from dtal.campaign.ledger import Ledger
 from dtal.campaign.status import summarise
 from dtal.data.labels import EXPERT, source_of
+from dtal.decision.bounds import rounded_down
 from dtal.decision.policy import Assessment, Memory
 from dtal.decision.quality import expected_quality
 from dtal.errors import DataWarning, InputError
@@ -44,7 +45,7 @@ def write_report(books: Books, path: Path) -> None:
     )
     pages.filters["n"] = lambda number: f"{round(number, 4):,.12g}"
     pages.filters["percent"] = lambda share: f"{100 * share:.1f}%".replace(".0%", "%")
-    pages.filters["at_least"] = lambda share: f"{np.floor(1000 * share + 1e-9) / 10:g}%"
+    pages.filters["at_least"] = lambda share: f"{100 * rounded_down(share):g}%"
     page = pages.get_template("report.html").render(_facts(books))
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")

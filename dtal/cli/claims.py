@@ -1,6 +1,5 @@
 """The commands that plan a job and back up its claims."""
 
-import math
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -86,6 +85,8 @@ def _figure(table: Any) -> Any:
 @options.own_parts
 def audit(file: Path, dry_run: bool, out: Path | None, own: dict[str, Any], **request: Any) -> None:
     """Ask the expert about a random sample, for a bound on recall that needs no model."""
+    from dtal.decision.bounds import rounded_down
+
     if out is None and not dry_run:
         raise click.UsageError("Give --out, or --dry-run to see the price.")
     with options.opened(file, **own) as campaign:
@@ -94,7 +95,7 @@ def audit(file: Path, dry_run: bool, out: Path | None, own: dict[str, Any], **re
         if quote["highest_price"] > quote["price"]:
             cost = cost.replace("costs", "should cost") + " (at worst {highest_price:,.10g})"
         click.echo(f"The audit {cost.format(**quote)}.")
-        best = math.floor(1000 * quote["best_bound"] + 1e-9) / 1000
+        best = rounded_down(quote["best_bound"])
         click.echo(f"If they find no error, it will show a recall of {best:.3f}.")
         if out is not None and not dry_run:
             check_free(campaign, out)

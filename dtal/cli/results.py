@@ -1,7 +1,6 @@
 """The commands that say where a campaign stands, and write out what it has."""
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +61,12 @@ def _status_lines(facts: dict[str, Any]) -> list[str]:
 
 
 def _target_lines(facts: dict[str, Any]) -> list[str]:
+    from dtal.decision.bounds import rounded_down
+
     claim = "Target recall {target:.4g} with confidence {confidence:.4g}".format(**facts)
     if not facts["opened"]:
         return [f"{claim}: its audit would now cost about {facts['price']:,.10g}"]
-    bound = math.floor(1000 * facts["recall_at_least"] + 1e-9) / 1000
+    bound = rounded_down(facts["recall_at_least"])
     state = "met" if facts["met"] else f"not met, and expected to cost {facts['price']:,.10g} more"
     return [
         f"{claim}: {state}",

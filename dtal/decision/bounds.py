@@ -8,6 +8,11 @@ from scipy.special import betaln, gammaln
 PRIOR_HITS = 0.5  # a long-tailed prior, so that a wrong guess costs little
 
 
+def rounded_down(bound: float) -> float:
+    """A lower bound to three places, for showing. Rounding up would claim too much."""
+    return int(1000 * bound + 1e-9) / 1000
+
+
 def most_hits_so_far(
     population: int, sample: np.ndarray, hits: np.ndarray, guess: float, alpha: float
 ) -> np.ndarray:
