@@ -5,9 +5,10 @@ that follow a bad start.
 """
 
 from functools import cache
-from itertools import combinations_with_replacement
 
 import numpy as np
+
+from dtal.inference.tallies import tallies
 
 _ROUNDS = 3  # of Dinkelbach's iteration, which converges as Newton's method does
 
@@ -40,14 +41,11 @@ def best_rate(
 @cache
 def _steps(answers: int, depth: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each size of tally, its (O,) number of orders and its (O, A) successors."""
-    steps = []
-    ways: np.ndarray = np.ones(answers, dtype=int)
-    for size in range(1, depth + 1):
-        tallies, later = (
-            list(combinations_with_replacement(range(answers), n)) for n in (size, size + 1)
-        )
-        place = {tally: index for index, tally in enumerate(later)}
-        after = np.array([[place[tuple(sorted((*t, y)))] for y in range(answers)] for t in tallies])
-        steps.append((ways, after))
-        ways = np.bincount(after.ravel(), ways.repeat(answers))
-    return steps
+    counts, log_ways, starts = tallies(answers, depth + 1)
+    sizes, ways = (np.split(each, starts[1:]) for each in (counts, np.exp(log_ways).round()))
+    place = {tuple(tally): index for size in sizes for index, tally in enumerate(size)}
+    votes = np.eye(answers, dtype=int)
+    return [
+        (ways[n], np.array([[place[tuple(tally + vote)] for vote in votes] for tally in sizes[n]]))
+        for n in range(depth)
+    ]

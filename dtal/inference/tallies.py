@@ -2,14 +2,16 @@
 
 from functools import cache
 from itertools import combinations_with_replacement
-from math import comb
+from math import comb, inf
 
 import numpy as np
 from scipy.special import gammaln
 
 
 @cache
-def tallies(answers: int, depth: int, most: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
+def tallies(
+    answers: int, depth: int, most: float = inf
+) -> tuple[np.ndarray, np.ndarray, list[int]]:
     """Every tally (O, A) of 1 to ``depth`` answers, its log multiplicity, and each size's start.
 
     Longer runs are left out once there would be over ``most`` tallies.
