@@ -20,7 +20,8 @@ from dtal.models.base import LabelModel
 
 Terms = Callable[[Draw, int], Tensor]  # per-item terms of the numbered batch
 _PROBES, _PROBED_ITEMS = 4, 10_000
-_TAPED, _FEW = 500_000, 512
+_TAPED = 500_000
+_FEW = 512  # the most parameters for which a full preconditioner is worked out
 _TOGETHER = 150_000  # with more cells than this, an evaluation's overhead is small already
 
 
@@ -199,8 +200,8 @@ class Objective:
         """(P, P) directions that are about independent, each a posterior standard deviation long.
 
         A few annotators with thousands of votes fix sums of parameters that only the prior can
-        tell apart. That makes a narrow ridge, which `widths` cannot turn to follow. They
-        serve here for the parameters that no vote's probability depends on.
+        tell apart. That makes a narrow ridge, which `widths` cannot turn to follow. The
+        ``widths`` given serve for the parameters that no vote's probability depends on.
         """
         theta, size = theta.detach().requires_grad_(), len(theta)
         trace = self.trace(theta)

@@ -54,7 +54,7 @@ def climb(
     """
     history: list[float] = []
     enough = tolerance * objective.labels
-    reach, rough = 1.0, tolerance >= 1e-6
+    rough = tolerance >= 1e-6
     times = torch.mul if widths.ndim == 1 else torch.matmul
 
     def position(step: np.ndarray) -> Tensor:
