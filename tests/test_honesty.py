@@ -40,8 +40,9 @@ def test_the_twelve_open_crowds(real):
     for name in OPEN_SETS:
         data = real(name)
         with warnings.catch_warnings():
-            # On llmjudge the model is wrong indeed, so a warning there is no false alarm.
-            warnings.simplefilter("ignore" if name == "llmjudge" else "error", dtal.MisfitWarning)
+            warnings.simplefilter("error", dtal.MisfitWarning)
+            if name == "llmjudge":  # the model is wrong there, so this is no false alarm
+                warnings.filterwarnings("ignore", ".*this crowd: it fails its predictive check")
             chances = dtal.fit(data.without_gold()).probabilities
         stated = chances[np.arange(len(chances)), data.gold][data.vote_counts > 0]
         scores.append([accuracy(data, chances), -np.log(stated).mean()])
