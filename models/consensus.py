@@ -34,8 +34,8 @@ class Consensus(Gapped):
 
     def prior(self, space: Space) -> Params:
         skill = pyro.sample("skill", dist.Normal(1.5 + math.log(space.classes - 1), 0.6))
-        spread = pyro.sample("spread", dist.Beta(1.5, 2.0))
-        gain = (spread**2).exp()  # clear items tell more, and a mode that ignored it would overfit
+        spread = pyro.sample("spread", dist.Beta(3.0, 3.0))
+        gain = (spread**2 / 2).exp()  # clear items tell more; a mode that ignored it would overfit
         centre = skill + details.standing(space)
         ability = space.pooled("ability", centre, 0.6, information=gain / 4)
         if space.classes == 2:
@@ -50,7 +50,9 @@ class Consensus(Gapped):
             with space.plate("class"):
                 ease = pyro.sample("ease", dist.Beta(1.5, 3.0))
             params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
-        return params | details.details_prior(space) | self.gap_prior(space, spread)
+        murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
+        dissent = 1 - murky.softmax(-1).diagonal().mean()
+        return params | details.details_prior(space) | self.gap_prior(space, spread, dissent)
 
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)

@@ -23,14 +23,21 @@ class Gapped(AnnotatorModel):
 
     item_effect = True
 
-    def gap_prior(self, space: Space, spread: Tensor) -> Params:
+    def gap_prior(self, space: Space, spread: Tensor, dissent: Tensor | float = 1.0) -> Params:
+        """``dissent`` is the share of usual votes that miss the consensus of a murky item.
+
+        A crowd that hardly ever disagrees has no murky items to be wrong about.
+        """
+        doubt = torch.as_tensor((dissent / 0.11) ** 2).tanh()
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
-        gap = pyro.sample("gap", dist.Beta(0.25, 5.5))
-        focus = spread * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.5))
+        gap = pyro.sample("gap", dist.Beta(0.35, 3.0))
+        gap = doubt * gap / (1 - gap + doubt * gap)
+        murk = (spread + doubt / (space.classes - 1)) / 2
+        focus = murk * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.7))
         stretch = _stretch(focus)  # or a sharp focus would drown the other two
-        text = stretch * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.2))
+        text = stretch * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.3))
         with space.plate("class"):
-            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
+            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.7))
         return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
 
     def link(

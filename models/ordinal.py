@@ -43,7 +43,9 @@ class Ordinal(Gapped):
             "thresholds": _thresholds(space, noise, slip),
             "distance": ((steps - steps[:, None]).abs() * 1.0).sqrt(),
         }
-        return params | details.details_prior(space) | self.gap_prior(space, spread)
+        # On a murky item, a reading passes each of the thresholds that lie half a step away.
+        dissent = 2 * (k - 1) / k * (-0.85 * (-spread - crowd.mean()).exp()).sigmoid()
+        return params | details.details_prior(space) | self.gap_prior(space, spread, dissent)
 
     def vote(
         self, params: Params, truth: Tensor, annotator: Tensor, x: Tensor, effect: Tensor

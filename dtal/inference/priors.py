@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.distributions import biject_to, constraints
 
 from dtal.errors import ModelError
+from dtal.inference.anchor import Anchor
 from dtal.inference.batch import Batch, Crowd
 from dtal.inference.likelihood import Draw
 from dtal.models.base import LabelModel, Params, Space
@@ -85,6 +86,7 @@ class Priors:
     truth_space: Space
     vote_space: Space
     crowd: Crowd
+    anchor: Anchor | None
 
     @classmethod
     def of(cls, model: LabelModel, batch: Batch, workload: np.ndarray | None = None) -> "Priors":
@@ -108,7 +110,8 @@ class Priors:
             torch.tensor(crowd.covariates.to_numpy(float)),
             crowd.covariates.columns.tolist(),
         )
-        return cls(model, replace(vote, features=batch.truth_x.shape[1]), vote, crowd)
+        truth = replace(vote, features=batch.truth_x.shape[1])
+        return cls(model, truth, vote, crowd, Anchor.of(model, batch))
 
     def panel(self) -> Params:
         """The prior of what the user declared about annotators."""
@@ -133,6 +136,8 @@ class Priors:
         if self.crowd.groups or len(self.crowd.stated):
             with _Recorder(trace, choose, "", f"{type(self.model.annotators).__name__}.prior()"):
                 trace.draw.annotators.update(self.panel())
+        if self.anchor is not None:
+            trace.log_density = trace.log_density + self.anchor.log_density(trace.draw)
         return trace
 
     def at(self, latent: dict[str, Tensor]) -> Trace:

@@ -26,7 +26,7 @@ from dtal.inference.resolving import ModelLike, check_suits, model_for
 from dtal.inference.sampling import sample_votes
 from dtal.models.base import LabelModel
 
-_OBSERVED = "gold", "votes", "earlier"
+_OBSERVED = "gold", "votes", "earlier", "anchor"
 
 
 def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
@@ -65,6 +65,9 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
                 draw = lk.Draw(truth, resolved.annotators.prior(priors.vote_space) | priors.panel())
             with evaluating():
                 past = [job.total(lk.log_marginal(resolved, draw, job)) for job in batch.earlier]
+                anchor = priors.anchor and priors.anchor.log_density(draw)
+            if anchor is not None:
+                pyro.factor("anchor", anchor)
             if past:
                 pyro.factor("earlier", sum(past))
             seen, chances = batch, torch.zeros(())
