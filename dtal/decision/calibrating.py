@@ -1,12 +1,14 @@
-"""What an expert's answer on one item is worth to the others, by telling the draws apart.
+"""What answers are worth because the draws disagree, and gold will tell them apart.
 
 Votes cannot show how far a crowd's consensus is from the truth, so that doubt stays until experts
-settle it, and it moves every label that rests on votes.
+settle it, and it moves every label that rests on votes. So a vote that cannot change a label today
+may still do so later.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from dtal.data.labels import EXPERT, NO_GOLD
 from dtal.decision.policy import State
@@ -17,11 +19,18 @@ _PRIOR_GOLD = 5  # about how many gold labels the prior is worth
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The pool's gain (N,) from each expert's answers, when ``known`` labels are in hand."""
+    """The pool's gain (N,) from each expert's answers, when ``known`` labels are in hand.
+
+    Attributes:
+        apart: (K, N) for each true class, the loss of an item's second label less its first's.
+        spread: (N,) the standard deviation over the draws of that margin's expected value.
+    """
 
     gains: dict[str, np.ndarray]
     known: int
     waiting: int
+    apart: np.ndarray
+    spread: np.ndarray
 
     @classmethod
     def of(cls, belief: Belief, state: State) -> "Calibration":
@@ -59,8 +68,25 @@ class Calibration:
         known = (data.gold != NO_GOLD).sum()
         if stated:
             known += data.annotators.astype(str).isin(stated)[data.annotator].sum()
-        return cls(each, _PRIOR_GOLD + known, sum(query.who in each for query in state.pending))
+        waiting = sum(query.who in each for query in state.pending)
+        return cls(each, _PRIOR_GOLD + known, waiting, apart, spread)
 
     def credit(self, who: str, items: np.ndarray, asked: int) -> np.ndarray:
         """The gain from answers on these items, after ``asked`` more questions to experts."""
         return self.gains[who][items] * (self.known / (self.known + self.waiting + asked)) ** 2
+
+    def hedge(self, joint: np.ndarray) -> np.ndarray:
+        """(N,) a vote's gain if labels are chosen once the doubt about the crowd is settled.
+
+        ``joint`` (N, K, A) is the chance of each true class and answer.
+        """
+
+        def saved(margin: np.ndarray, spread: np.ndarray) -> np.ndarray:
+            """By taking the second label whenever the margin turns out below 0."""
+            z = margin / spread
+            return spread * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi) - margin * ndtr(-z)
+
+        margins, chances = (joint.T * self.apart).sum(axis=1), joint.T.sum(axis=1) + 1e-30
+        after = saved(margins, chances * self.spread).sum(axis=0)
+        gain = after - saved(margins.sum(axis=0), self.spread)
+        return np.where(gain > 1e-12, gain, 0.0)

@@ -106,6 +106,13 @@ class Valuation:
             credit, boost = self.teacher.credit(who, rows), self.teacher.boost(who)
         return Offer(who, self.state.prices.of(who), rows, gains, thrift, credit, boost)
 
+    @cached_property
+    def _hedges(self) -> dict[str, np.ndarray]:
+        if self.calibration is None:
+            return {}
+        crowd = (offer.who for offer in self.offers if offer.who not in self.calibration.gains)
+        return {w: self.calibration.hedge(self.belief.ahead(w, self.depth)[0]) for w in crowd}
+
     def _gain(self, offer: Offer, at: Any, pending: np.ndarray, gold: int | None = 0) -> np.ndarray:
         """The worth of one more answer on the offer's rows ``at``.
 
@@ -118,6 +125,8 @@ class Valuation:
             own = gain_per_vote(offer.gains[at], waiting, room) * offer.thrift[at]
         if gold is not None and self.calibration and offer.who in self.calibration.gains:
             own = own + self.calibration.credit(offer.who, items, gold)
+        elif gold is not None and offer.who in self._hedges:
+            own = np.maximum(own, self._hedges[offer.who][items])
         return (own + offer.credit[at]) * offer.boost * _PATIENCE**waiting
 
     def scores(self, calibrated: bool = False) -> pd.DataFrame:
