@@ -37,7 +37,7 @@ class Gapped(AnnotatorModel):
         stretch = _stretch(focus)  # or a sharp focus would drown the other two
         text = stretch * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.3))
         with space.plate("class"):
-            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.7))
+            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
         return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
 
     def link(

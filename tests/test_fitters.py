@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -78,7 +79,9 @@ def test_em_and_map_find_the_same_mode(crowd):
 def test_each_model_recovers_its_own_parameters(name):
     items = make_items(1500)[0]
     made = dtal.synthetic.from_prior(name, items, annotators=7, votes_per_item=7, seed=3)
-    posterior = dtal.fit(made.data.without_gold(), name)
+    known = 300 if "gap" in made.params else 0  # votes cannot show a gap
+    gold = np.where(np.arange(1500) < known, made.data.gold, -1)
+    posterior = dtal.fit(replace(made.data, gold=gold), name)
     assert np.allclose(posterior.annotators()["accuracy"], made.accuracy, atol=0.04)
     if name.startswith("input"):
         found, true = posterior.params["weight"][0, :-1], made.params["weight"][:-1]

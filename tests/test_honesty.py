@@ -60,6 +60,17 @@ def test_three_noisy_votes_an_item_do_not_collapse(model, k, right, crowd):
         assert accuracy(data, chances) > accuracy(data, data.tally()) - 0.025
 
 
+@pytest.mark.parametrize("name", ["rte", "zencrowd", "product"])
+def test_one_vote_an_item_does_not_collapse(real, name):
+    data = real(name)
+    votes = data.votes().sample(frac=1, random_state=0).drop_duplicates("item")
+    with pytest.warns(dtal.DataWarning, match="no overlap"):
+        labels = dtal.fit(dtal.read_labels(votes)).labels()["label"]
+    truth = np.array(data.classes)[data.gold[data.items.get_indexer(votes["item"])]]
+    right = (labels[votes["item"]].to_numpy() == truth).mean()
+    assert right > (votes["label"] == truth).mean() - 0.03
+
+
 def test_bernoulli_keeps_both_kinds_of_bird(real):
     data = real("bluebirds")
     with pytest.warns(dtal.MisfitWarning, match="set aside"):
