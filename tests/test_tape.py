@@ -66,3 +66,29 @@ def test_a_model_that_leaves_torch_gets_the_same_fit(monkeypatch, crowd, scale):
     taped = dtal.fit(data, Leaving()).probabilities
     monkeypatch.setattr(objectives, "_TAPED", 0)
     assert np.allclose(taped, dtal.fit(data, Leaving()).probabilities, atol=1e-9)
+
+
+def written_through_a_view(x):
+    total = x.sum() * 2
+    total.expand(1).mul_(3)
+    return total + x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        written_through_a_view,
+        lambda x: (x.view(2, 3).T * 2).sum(0, keepdim=True).flatten(),
+        lambda x: (x.view(2, 3).expand(4, 2, 3) ** 2).sum((0, -1)),
+        lambda x: (1 - x).log() / (x - x) + 2**x + (-x[0]) ** 0.5,
+        lambda x: (
+            torch.add(x, x, alpha=2) * torch.arange(6) + torch.div(x, 2, rounding_mode="floor")
+        ),
+        lambda x: x.float().exp().double().sum().sum(),
+    ],
+)
+def test_numpy_steps_give_what_torch_does(function):
+    first, second = torch.linspace(0.1, 3, 12, dtype=torch.float64).split(6)
+    tape = Tape(lambda x: [function(x)], first)
+    assert tape.sound
+    torch.testing.assert_close(tape(second)[0], function(second), equal_nan=True)

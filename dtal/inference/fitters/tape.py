@@ -6,26 +6,20 @@ argument, backward pass included. `torch.compile` does the same, but takes longe
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from dtal.inference.fitters.steps import Step, in_numpy, joined
 
 # A tensor's own method is quicker to call than the operator, and a tensor than a number.
 _ARITHMETIC = {"add", "sub", "mul", "div"}
 _METHODS = _ARITHMETIC | {"clone", "exp", "expand", "log", "neg", "permute", "pow", "reciprocal"}
 _METHODS |= {"select", "sigmoid", "sqrt", "squeeze", "sum", "tanh", "unsqueeze", "view"}
 _RECORDING: list["Tape"] = []
-
-
-class _Step(NamedTuple):
-    """``values[made] = run(*values[given])``, after which the ``spent`` values are not needed."""
-
-    run: Callable[..., Any]
-    given: list[int]
-    made: int | slice
-    spent: list[int]
 
 
 class Tape(TorchDispatchMode):
@@ -40,8 +34,8 @@ class Tape(TorchDispatchMode):
         super().__init__()
         self.sound = True
         self._values: list[Any] = [None]
-        self._steps: list[_Step] = []
-        self._places = {id(argument): 0}
+        self._steps: list[Step] = []
+        self._places, self._numpy = {id(argument): 0}, set[int]()
         self._seen = [argument]  # keeps each id taken
         _RECORDING.append(self)
         try:
@@ -49,22 +43,24 @@ class Tape(TorchDispatchMode):
                 result = function(argument)
         finally:
             _RECORDING.pop()
-        self._last, self._wanted = (argument, result), [self._place(each) for each in result]
-        self._seen, self._places = [], {}
-        needed = set(self._wanted)
+        self._last = argument, result
+        self._add(_listed, result, ())
+        self._steps[-1] = self._steps[-1]._replace(made=0)
+        self._steps = joined(self._steps, self._numpy, self._values)
+        self._seen, self._places, needed = [], {}, {0}
         for step in reversed(self._steps):
             step.spent.extend(set(step.given) - needed)
             needed.update(step.given)
 
     def __call__(self, argument: Tensor) -> Sequence[Tensor]:
         if self.sound and not torch.equal(argument, self._last[0]):
-            values = [argument, *self._values[1:]]
-            with torch.inference_mode():
+            values = [argument.detach(), *self._values[1:]]
+            with torch.inference_mode(), np.errstate(all="ignore"):
                 for run, given, made, spent in self._steps:
                     values[made] = run(*[values[place] for place in given])
                     for place in spent:
                         values[place] = None
-            self._last = argument.clone(), [values[place].clone() for place in self._wanted]
+            self._last = argument.clone(), [each.clone() for each in values[0]]
         return self._last[1]
 
     @classmethod
@@ -83,6 +79,10 @@ class Tape(TorchDispatchMode):
             self.sound &= self._varies(named.get("out", args[0]))
         elif isinstance(result, Tensor) and _same_view(result, args[0]) and self._varies(args[0]):
             self._keep(result, self._places[id(args[0])])
+            return result
+        elif not named and (quick := in_numpy(op._opname, args, result)):
+            self._add(*quick, result)
+            self._numpy.add(len(self._values) - 1)
             return result
         run, keys, count = op, list(named), len(args)
         if (name := op._opname) in _METHODS and isinstance(args[0], Tensor) and not named:
@@ -108,7 +108,7 @@ class Tape(TorchDispatchMode):
     def _place(self, value: Any) -> int:
         if isinstance(value, list | tuple) and self._varies(value):
             given = [self._place(each) for each in value]
-            self._steps.append(_Step(lambda *all: all, given, len(self._values), []))
+            self._steps.append(Step(_listed, given, len(self._values), []))
             value = None
         elif id(value) in self._places:
             return self._places[id(value)]
@@ -128,7 +128,7 @@ class Tape(TorchDispatchMode):
                 self._keep(each, len(self._values))
             self._values.append(None)
         made = slice(first, len(self._values)) if several else first
-        self._steps.append(_Step(run, given, made, []))
+        self._steps.append(Step(run, given, made, []))
 
 
 def as_one_step(function: Callable[..., Any], *tensors: Tensor) -> Any:
@@ -139,6 +139,10 @@ def as_one_step(function: Callable[..., Any], *tensors: Tensor) -> Any:
         result = function(*tensors)
     _RECORDING[-1]._add(function, tensors, result)
     return result
+
+
+def _listed(*values: Any) -> Any:
+    return values
 
 
 def _same_view(tensor: Tensor, other: Any) -> bool:

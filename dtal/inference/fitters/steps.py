@@ -1,0 +1,88 @@
+"""A tape's steps. Plain arithmetic runs in NumPy, where a call costs a fifth of torch's."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor
+
+_IN_NUMPY: dict[tuple[str, int], Callable[..., Any]] = {
+    **{(name, 2): getattr(operator, name) for name in ("add", "sub", "mul", "pow")},
+    **{(name, 1): getattr(np, name) for name in ("exp", "log", "reciprocal", "sqrt", "tanh")},
+    ("div", 2): operator.truediv,
+    ("neg", 1): operator.neg,
+    ("rsub", 2): lambda right, left: left - right,
+    ("sigmoid", 1): expit,
+    ("sigmoid_backward", 2): lambda slope, y: slope * (1 - y) * y,
+    ("tanh_backward", 2): lambda slope, y: slope * (1 - y * y),
+}
+_SMALL = 4096  # numbers; with more, torch's loops are the quicker
+
+
+class Step(NamedTuple):
+    """``values[made] = run(*values[given])``, after which the ``spent`` values are not needed."""
+
+    run: Callable[..., Any]
+    given: list[int]
+    made: int | slice
+    spent: list[int]
+
+
+def in_numpy(name: str, args: Sequence[Any], result: Any) -> tuple[Any, Sequence[Any]] | None:
+    """The function of arrays that does what this torch operator just did, and its arguments."""
+    tensors = [each for each in (result, *args) if isinstance(each, Tensor)]
+    if not isinstance(result, Tensor) or not all(map(_plain, tensors)):
+        return None
+    if not result.is_contiguous():
+        return None
+    if name in ("view", "squeeze", "unsqueeze"):
+        return operator.methodcaller("reshape", tuple(result.shape)), args[:1]
+    if name == "sum" and args[0].ndim:
+        axes = tuple(args[1]) if len(args) > 1 and args[1] else None
+        return partial(np.add.reduce, axis=axes, keepdims=result.ndim == args[0].ndim), args[:1]
+    return (_IN_NUMPY[name, len(args)], args) if (name, len(args)) in _IN_NUMPY else None
+
+
+def _plain(tensor: Tensor) -> bool:
+    dense = tensor.layout == torch.strided
+    return dense and tensor.dtype == torch.float64 and tensor.numel() <= _SMALL
+
+
+def joined(steps: list[Step], numpy: set[int], values: list[Any]) -> list[Step]:
+    """Put conversions between the steps that make the ``numpy`` places and the others.
+
+    A conversion shares memory, and gets a new place at the end of ``values``.
+    """
+    result: list[Step] = []
+    arrays, tensors = {place: place for place in numpy}, dict[int, int]()
+
+    def convert(how: Callable[[Any], Any], place: int) -> int:
+        values.append(None if values[place] is None else how(values[place].detach()))
+        if values[place] is None:
+            result.append(Step(how, [place], len(values) - 1, []))
+        return len(values) - 1
+
+    def as_array(place: int) -> int:
+        if place not in arrays and (values[place] is None or torch.is_tensor(values[place])):
+            arrays[place] = convert(Tensor.numpy, tensors.get(place, place))
+        return arrays.get(place, place)
+
+    def as_tensor(place: int) -> int:
+        if place in numpy and place not in tensors:
+            # A NumPy scalar is copied, and would miss a later write into the tensor.
+            tensors[place] = convert(_tensor, arrays.pop(place))
+        return tensors.get(place, place)
+
+    for step in steps:
+        form = as_array if isinstance(step.made, int) and step.made in numpy else as_tensor
+        given = [form(place) for place in step.given]
+        result.append(step._replace(given=given))
+    return result
+
+
+def _tensor(array: Any) -> Tensor:
+    return torch.from_numpy(np.asarray(array, order="C"))
