@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import make_crowd, make_items
+from scipy.special import ndtri
 from scipy.stats import hypergeom
 
 import dtal
 from dtal.decision import teaching
 from dtal.decision.bounds import most_hits, recall_bound
+from dtal.decision.calibrating import Calibration
 from dtal.decision.policy import Memory, Query, State
 from dtal.decision.quality import expected_quality
 from dtal.decision.valuation import gain_per_vote
@@ -168,6 +170,22 @@ def test_the_audit_bound_holds_in_1000_audits(missed, sampled_included):
     recall = (40 + found) / (40 + found + missed)
     assert np.average(bounds <= recall, weights=counts) >= 0.95 - 2 * np.sqrt(0.05 * 0.95 / 1000)
     assert np.average(bounds, weights=counts) > 0.7 * recall
+
+
+@pytest.mark.parametrize("spread", [1e-9, 0.8])
+def test_a_votes_hedge_is_its_gain_under_a_margin_in_doubt(spread):
+    joint = np.random.default_rng(0).dirichlet(np.ones(4), 20).reshape(20, 2, 2)
+    loss, shifts = np.array([[0, 1], [3, 0]]), spread * ndtri((np.arange(20_000) + 0.5) / 20_000)
+
+    def least(chances):
+        risks = chances / chances.sum(axis=1, keepdims=True) @ loss
+        return chances.sum(axis=1) * np.minimum(risks[:, :1], risks[:, 1:] + shifts).mean(axis=1)
+
+    gain = least(joint.sum(axis=2)) - least(joint[:, :, 0]) - least(joint[:, :, 1])
+    apart = np.tile(loss[:, 1:] - loss[:, :1], 20)
+    assert gain.max() > 0.05
+    hedge = Calibration({}, 0, 0, apart, np.full(20, spread)).hedge(joint)
+    assert np.allclose(hedge, gain, atol=1e-4)
 
 
 def test_it_halves_the_baseline_on_a_real_review(real):
