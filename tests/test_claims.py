@@ -107,7 +107,10 @@ def test_a_plan_changes_nothing_and_ends_where_all_is_known(tmp_path):
     job = start(tmp_path / "c", 30_000, prices=dtal.Prices(max_votes=5))
     before, plan, status = job.history(), job.plan(), job.status()
     assert job.history().equals(before)
-    assert plan["loss"].iloc[0] == pytest.approx(status["expected_loss"], rel=0.3)
+    chances = job.posterior().belief(32).probabilities.mean(axis=0)
+    over_draws = (chances @ job.loss.table([0, 1])).min(axis=1).sum()
+    assert plan["loss"][0] == pytest.approx(over_draws, rel=0.1)
+    assert plan["loss_low"][0] < status["expected_loss"] < plan["loss_high"][0]
     assert plan["loss"].is_monotonic_decreasing and plan["audit_price"].iloc[0] > 0
     assert plan.iloc[-1][["crowd", "expert", "loss_high", "recall_low"]].tolist() == [0, 3e4, 0, 1]
 

@@ -72,7 +72,7 @@ def test_a_built_in_rule_needs_no_passing(tmp_path, crowd):
 
 
 def test_a_campaign_gives_the_answers_of_its_posterior(crowd):
-    campaign = create(None, crowd, gold={1: 0})
+    campaign = create(None, crowd, gold={1: 0}, policy=Voi(calibrate=False))
     posterior = campaign.posterior()
     pd.testing.assert_frame_equal(campaign.scores(), dtal.score(posterior))
     pd.testing.assert_frame_equal(campaign.labels(), posterior.labels(campaign.loss))

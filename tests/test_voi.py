@@ -5,14 +5,15 @@ import pandas as pd
 import pytest
 from conftest import make_crowd, make_items
 from scipy.special import ndtri
-from scipy.stats import hypergeom
+from scipy.stats import binom, hypergeom
 
 import dtal
 from dtal.decision import teaching
 from dtal.decision.bounds import most_hits, recall_bound
-from dtal.decision.calibrating import Calibration
+from dtal.decision.calibrating import hedge
 from dtal.decision.policy import Memory, Query, State
 from dtal.decision.quality import expected_quality
+from dtal.decision.reuse import by_item
 from dtal.decision.valuation import gain_per_vote
 from dtal.policies import Voi
 
@@ -182,10 +183,36 @@ def test_a_votes_hedge_is_its_gain_under_a_margin_in_doubt(spread):
         return chances.sum(axis=1) * np.minimum(risks[:, :1], risks[:, 1:] + shifts).mean(axis=1)
 
     gain = least(joint.sum(axis=2)) - least(joint[:, :, 0]) - least(joint[:, :, 1])
-    apart = np.tile(loss[:, 1:] - loss[:, :1], 20)
+    apart = np.tile(loss[:, 1] - loss[:, 0], (20, 1))
     assert gain.max() > 0.05
-    hedge = Calibration({}, 0, 0, apart, np.full(20, spread)).hedge(joint)
-    assert np.allclose(hedge, gain, atol=1e-4)
+    assert np.allclose(hedge(apart, np.full(20, spread), np.ones(20), joint), gain, atol=1e-4)
+
+
+def test_a_hedge_sees_the_runs_that_nearly_change_a_label():
+    """Five clear votes leave .095 for the positive class, where .091 would change the label."""
+    states = np.array([[0.44, 0.06], [0.044, 0.456]])  # true class, and the crowd's consensus
+    runs = [(states @ binom.pmf(np.arange(n + 1), n, [[0.25], [0.75]]))[None] for n in range(1, 6)]
+    assert all((run[0, 1] * 10 > run[0, 0]).all() for run in runs)
+    one, five = (hedge(np.array([[-1, 10]]), np.full(1, 0.6), np.full(1, n), *runs) for n in (1, 5))
+    assert one < 0.005 < five  # 0.005 is the expert's gain for each unit of price
+
+
+def test_values_are_redone_only_where_their_inputs_changed():
+    memo, seen, x = {}, [], np.arange(12.0).reshape(4, 3)
+
+    def work(rows, scale):
+        seen.append(len(rows))
+        return rows.sum(axis=1) * scale
+
+    for each in (x, x, np.where(x == 4, 0, x), x[:3]):
+        scale = np.arange(len(each))
+        assert (by_item(memo, "a", work, each, scale) == each.sum(axis=1) * scale).all()
+    assert seen == [4, 1, 3]
+
+
+def test_a_noisy_real_crowd_is_not_given_up_for_the_expert(real):
+    bought = dtal.simulate(real("rte"), "voi", budget=3 * 800, seeds=2, batch=50).queries
+    assert bought.query("annotator == 'expert'")["cost"].sum() < 0.6 * bought["cost"].sum()
 
 
 def test_it_halves_the_baseline_on_a_real_review(real):

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from dtal.data.labels import EXPERT, NO_GOLD
 from dtal.decision.policy import State
+from dtal.decision.runs import best_rate
 from dtal.inference.belief import Belief
 
 _PRIOR_GOLD = 5  # about how many gold labels the prior is worth
@@ -22,7 +23,7 @@ class Calibration:
     """The pool's gain (N,) from each expert's answers, when ``known`` labels are in hand.
 
     Attributes:
-        apart: (K, N) for each true class, the loss of an item's second label less its first's.
+        apart: (N, K) for each true class, the loss of an item's second label less its first's.
         spread: (N,) the standard deviation over the draws of that margin's expected value.
     """
 
@@ -69,24 +70,26 @@ class Calibration:
         if stated:
             known += data.annotators.astype(str).isin(stated)[data.annotator].sum()
         waiting = sum(query.who in each for query in state.pending)
-        return cls(each, _PRIOR_GOLD + known, waiting, apart, spread)
+        return cls(each, _PRIOR_GOLD + known, waiting, apart.T, spread)
 
     def credit(self, who: str, items: np.ndarray, asked: int) -> np.ndarray:
         """The gain from answers on these items, after ``asked`` more questions to experts."""
         return self.gains[who][items] * (self.known / (self.known + self.waiting + asked)) ** 2
 
-    def hedge(self, joint: np.ndarray) -> np.ndarray:
-        """(N,) a vote's gain if labels are chosen once the doubt about the crowd is settled.
 
-        ``joint`` (N, K, A) is the chance of each true class and answer.
-        """
+def hedge(apart: np.ndarray, spread: np.ndarray, room: np.ndarray, *runs: np.ndarray) -> np.ndarray:
+    """(N,) a vote's `best_rate` if labels are chosen once the doubt about the crowd is settled.
 
-        def saved(margin: np.ndarray, spread: np.ndarray) -> np.ndarray:
-            """By taking the second label whenever the margin turns out below 0."""
-            z = margin / spread
-            return spread * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi) - margin * ndtr(-z)
+    Under a wide gap no run may change a label today, and then only the expert would seem to help.
+    ``apart`` and ``spread`` are a `Calibration`'s.
+    """
 
-        margins, chances = (joint.T * self.apart).sum(axis=1), joint.T.sum(axis=1) + 1e-30
-        after = saved(margins, chances * self.spread).sum(axis=0)
-        gain = after - saved(margins.sum(axis=0), self.spread)
-        return np.where(gain > 1e-12, gain, 0.0)
+    def risk(joint: np.ndarray) -> np.ndarray:
+        """Beside the first label's, of taking the second when the margin turns out below 0."""
+        margin = (joint * apart.T).sum(axis=-2)
+        doubt = (joint.sum(axis=-2) + 1e-30) * spread
+        z = margin / doubt
+        return margin * ndtr(-z) - doubt * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi)
+
+    rate = best_rate(runs, risk, room)
+    return np.where(rate > 1e-12, rate, 0.0)

@@ -4,6 +4,7 @@ One vote alone often cannot change a label. A run of a fixed length can, but was
 that follow a bad start.
 """
 
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,19 +15,25 @@ _ROUNDS = 3  # of Dinkelbach's iteration, which converges as Newton's method doe
 
 
 def best_rate(
-    runs: list[np.ndarray], loss: np.ndarray, room: np.ndarray, floor: np.ndarray
+    runs: Sequence[np.ndarray],
+    risk: Callable[[np.ndarray], np.ndarray],
+    room: np.ndarray,
+    floor: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """(N,) the highest ratio of expected gain to expected votes, over all rules for stopping.
 
     Args:
         runs: the result of `Belief.ahead`.
+        risk: from an outcome's joint chances with each class (..., K, N), its chance times the
+            expected loss on stopping there (..., N).
         room: (N,) the most votes that each item can get.
         floor: (N,) a ratio that some rule reaches.
     """
     steps = _steps(runs[0].shape[2], len(runs))
     paths = [run.T / ways[:, None, None] for run, (ways, _) in zip(runs, steps, strict=True)]
-    chances, stops = [p.sum(axis=1) for p in paths], [(loss.T @ p).min(axis=1) for p in paths]
-    now, rate = (loss.T @ paths[0].sum(axis=0)).min(axis=0), floor
+    chances, stops = [p.sum(axis=1) for p in paths], [risk(p) for p in paths]
+    now = risk(paths[0].sum(axis=0))
+    rate = np.maximum(floor, now - stops[0].sum(axis=0))
     for _ in range(_ROUNDS):
         left, votes = stops[-1], np.zeros_like(stops[-1])
         for n in reversed(range(len(runs) - 1)):

@@ -1,8 +1,8 @@
 """What each open action is worth, and the best batch of them."""
 
 import heapq
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import pandas as pd
 
 from dtal.data.labels import ANYONE, EXPERT
 from dtal.decision.basket import Basket
-from dtal.decision.calibrating import Calibration
+from dtal.decision.calibrating import Calibration, hedge
 from dtal.decision.measuring import Lottery
 from dtal.decision.policy import State, score_table
+from dtal.decision.reuse import by_item
 from dtal.decision.rules import Rule, gains_by, loss_reduction, loss_reductions
 from dtal.decision.runs import best_rate
 from dtal.decision.teaching import Teacher
@@ -62,12 +63,22 @@ def gain_per_vote(gains: np.ndarray, pending: np.ndarray, room: np.ndarray) -> n
     return np.where((run > 0) & (run <= room), (gains - base) / np.maximum(run, 1), 0.0).max(axis=0)
 
 
+def _thrift(loss: np.ndarray, gains: np.ndarray, room: np.ndarray, *runs: np.ndarray) -> np.ndarray:
+    fixed, thrift = gain_per_vote(gains, 0 * room, room), np.ones(len(room))
+    live = np.flatnonzero(fixed > 0)
+    ahead = [run.T.take(live, axis=2).T for run in runs]
+    rate = best_rate(ahead, lambda joint: (loss.T @ joint).min(axis=-2), room[live], fixed[live])
+    thrift[live] = rate / fixed[live]
+    return thrift
+
+
 @dataclass(frozen=True, eq=False)
 class Valuation:
     """A rule applied to a belief, for the actions that a state leaves open.
 
     Attributes:
         depth: how many votes ahead `loss_reduction` looks. Other rules value one answer.
+        memo: where to keep each item's values for the next valuation.
     """
 
     belief: Belief
@@ -76,6 +87,7 @@ class Valuation:
     depth: int = DEPTH
     teacher: Teacher | None = None
     calibrate: bool = False
+    memo: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
     def calibration(self) -> Calibration | None:
@@ -92,26 +104,35 @@ class Valuation:
     def _offer(self, who: str, rows: np.ndarray) -> Offer:
         loss = self.state.loss
         if self.rule is loss_reduction:
-            gains = loss_reductions(self.belief, who, loss, self.depth)[rows]
+            gains = loss_reductions(self.belief, who, loss, self.depth)
         else:
-            gains = gains_by(self.rule, self.belief, who, loss)[rows, None]
+            gains = gains_by(self.rule, self.belief, who, loss)[:, None]
         credit, boost, thrift = np.zeros(len(rows)), 1.0, np.ones(len(rows))
         if gains.shape[1] > 1:
-            room = self.state.room[rows] + self.state.pending_votes[rows]
-            fixed = gain_per_vote(gains, 0 * room, room)
-            live = np.flatnonzero(fixed > 0)
-            runs = [run.T.take(rows[live], axis=2).T for run in self.belief.ahead(who, self.depth)]
-            thrift[live] = best_rate(runs, loss, room[live], fixed[live]) / fixed[live]
+            inputs = gains, self._room, *self.belief.ahead(who, self.depth)
+            key = "thrift", who, loss.tobytes()
+            thrift = by_item(self.memo, key, partial(_thrift, loss), *inputs)[rows]
         if self.teacher is not None:
             credit, boost = self.teacher.credit(who, rows), self.teacher.boost(who)
-        return Offer(who, self.state.prices.of(who), rows, gains, thrift, credit, boost)
+        return Offer(who, self.state.prices.of(who), rows, gains[rows], thrift, credit, boost)
 
     @cached_property
     def _hedges(self) -> dict[str, np.ndarray]:
         if self.calibration is None:
             return {}
         crowd = (offer.who for offer in self.offers if offer.who not in self.calibration.gains)
-        return {w: self.calibration.hedge(self.belief.ahead(w, self.depth)[0]) for w in crowd}
+        doubt = self.calibration.apart, self.calibration.spread, self._room
+        return {
+            who: by_item(
+                self.memo, ("hedge", who), hedge, *doubt, *self.belief.ahead(who, self.depth)
+            )
+            for who in crowd
+        }
+
+    @cached_property
+    def _room(self) -> np.ndarray:
+        """(N,) the votes that each item can get, the pending ones included."""
+        return self.state.room + self.state.pending_votes
 
     def _gain(self, offer: Offer, at: Any, pending: np.ndarray, gold: int | None = 0) -> np.ndarray:
         """The worth of one more answer on the offer's rows ``at``.
@@ -121,7 +142,7 @@ class Valuation:
         items = offer.rows[at]
         waiting, own = pending[items], offer.gains[at, 0]
         if offer.who != EXPERT and self.rule is loss_reduction:
-            room = self.state.room[items] + self.state.pending_votes[items] - waiting
+            room = self._room[items] - waiting
             own = gain_per_vote(offer.gains[at], waiting, room) * offer.thrift[at]
         if gold is not None and self.calibration and offer.who in self.calibration.gains:
             own = own + self.calibration.credit(offer.who, items, gold)

@@ -78,8 +78,8 @@ class _View(Assessment):
     def _valuation(self) -> Valuation:
         policy, belief = self.policy, belief_for_deciding(self.posterior)
         teacher = Teacher(self.posterior, belief, self.state.loss) if policy.teach else None
-        rule = resolve_rule(policy.acquisition)
-        return Valuation(belief, self.state, rule, policy.depth, teacher, policy.calibrate)
+        rule, memo = resolve_rule(policy.acquisition), self.posterior.estimate.cache
+        return Valuation(belief, self.state, rule, policy.depth, teacher, policy.calibrate, memo)
 
     def draws(self) -> np.ndarray:
         return self._valuation.belief.probabilities
