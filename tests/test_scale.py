@@ -9,7 +9,7 @@ import torch
 from conftest import make_crowd
 
 import dtal
-from dtal.inference import likelihood
+from dtal.inference import batch, likelihood
 from dtal.inference.fitters import rough
 from dtal.inference.fitters.objective import Objective
 from dtal.inference.isolation import isolated
@@ -27,8 +27,10 @@ def test_float32_sums_and_tables_in_blocks_change_nothing(monkeypatch, model, ea
     posterior = dtal.fit(data, model)
     monkeypatch.setattr(rough, "_LEAST_VOTES", 1)
     monkeypatch.setattr(rough, "_BLOCK", 100)
+    monkeypatch.setattr(batch, "_CELLS", 80 if model == "dawid-skene" else 300)
     with isolated(0):
-        objective = Objective(posterior.model, posterior.predictive.batch)
+        objective = Objective(posterior.model, replace(posterior.predictive.batch))
+        assert len(objective.batches) > 1
         theta = objective.origin + 0.1 * torch.randn(len(objective.origin))
         exact = objective.value_and_gradient(theta)
         monkeypatch.setattr(likelihood, "_TABLE_CELLS", 500)

@@ -56,9 +56,13 @@ class Objective:
         jobs = [self.batch, *batch.earlier]
         self.labels = max(sum(len(job.item) + int((job.gold != NO_GOLD).sum()) for job in jobs), 1)
         self.past = [part for job in batch.earlier for part in job.split(model)]
-        self.batches: Iterable[Batch] = [*self.batch.split(model), *self.past]
+        parts = self.batch.split(model)
+        self.batches: Iterable[Batch] = [*parts, *self.past]
         self._items = sum(map(len, self.batches))
-        self._rough = {b: RoughBatch(model, b) for b in self.batches if RoughBatch.suits(b)}
+        self._roughly = self.batches
+        if len(parts) > 1 and RoughBatch.better_whole(model, self.batch):
+            self._roughly = [self.batch, *self.past]
+        self._rough = {b: RoughBatch(model, b) for b in self._roughly if RoughBatch.suits(b)}
         self._tapes: dict[bool, Tape] | None = {} if self._worth_taping() else None
         trace = self.priors.run(prior_centre)
         if not trace.latent:
@@ -80,6 +84,7 @@ class Objective:
     def stream(self, batches: Iterable[Batch], items: int, labels: int) -> None:
         """From now on, go through these batches, of which the first one given was a sample."""
         self.batches, self._items, self.labels, self._tapes = batches, items, labels, None
+        self._roughly = batches
 
     def _worth_taping(self) -> bool:
         """Recording keeps every working tensor, and saves little where those are large."""
@@ -87,7 +92,7 @@ class Objective:
             len(b.distinct[0]) * b.table_cells(self.model)
             if b in self._rough
             else b.cells(self.model)
-            for b in self.batches
+            for b in self._roughly
         )
         return cells <= _TAPED and torch.get_default_device().type == "cpu"
 
@@ -143,7 +148,7 @@ class Objective:
         theta = theta.detach().requires_grad_()
         trace = self.trace(theta)
         value, gradient = torch.zeros(()), torch.zeros_like(theta)
-        for index, batch in enumerate(self.batches):
+        for index, batch in enumerate(self._roughly if rough and terms is None else self.batches):
             if terms is not None:
                 total = batch.total(terms(trace.draw, index))
             elif rough and RoughBatch.suits(batch):

@@ -38,6 +38,12 @@ class RoughBatch:
         plain = batch.merged and batch.by_source[1] is None
         return on_cpu and plain and len(batch.item) >= _LEAST_VOTES
 
+    @classmethod
+    def better_whole(cls, model: LabelModel, batch: Batch) -> bool:
+        """Whether parts would each repeat a large table, and the whole needs no more memory."""
+        alike = not batch.truth_x.shape[1] and not len(batch.known[0])  # one prior serves all items
+        return cls.suits(batch) and alike and batch.annotators * batch.table_cells(model) > _BLOCK
+
     def total(self, draw: lk.Draw) -> Tensor:
         """As the batch's total of `log_marginal`."""
         return _Total.apply(*self._factors(draw), self)
