@@ -59,7 +59,7 @@ class Objective:
         parts = self.batch.split(model)
         self.batches: Iterable[Batch] = [*parts, *self.past]
         self._items = sum(map(len, self.batches))
-        self._roughly = self.batches
+        self._roughly: Iterable[Batch] = self.batches
         if len(parts) > 1 and RoughBatch.better_whole(model, self.batch):
             self._roughly = [self.batch, *self.past]
         self._rough = {b: RoughBatch(model, b) for b in self._roughly if RoughBatch.suits(b)}
