@@ -39,6 +39,16 @@ def test_float32_sums_and_tables_in_blocks_change_nothing(monkeypatch, model, ea
     assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
 
 
+def test_exact_sums_over_many_items_are_not_kept_on_a_tape():
+    data = make_crowd(50_000, 2, honest=5, votes_per_item=2).without_features().without_gold()
+    posterior = dtal.fit(data)
+    with isolated(0):
+        objective = Objective(posterior.model, posterior.predictive.batch)
+        value = objective.repeated(objective.origin, rough=False)[0]
+        assert value == objective.value_and_gradient(objective.origin)[0]
+    assert list(objective._tapes) == [True]  # only the rough sums, which keep just a table
+
+
 @pytest.mark.parametrize("ids", [int, "doc {}".format])
 def test_a_streamed_fit_is_the_fit_in_memory(tmp_path, monkeypatch, cli, ids):
     data, path = make_crowd(600, 3, honest=6, spammers=3), tmp_path / "votes.parquet"

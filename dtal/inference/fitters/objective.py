@@ -163,7 +163,8 @@ class Objective:
     def repeated(self, theta: Tensor, rough: bool) -> tuple[float, Tensor]:
         """`value_and_gradient` from a tape, where that is quicker. Ask `confirms` at the end."""
         rough = rough and bool(self._rough)
-        if self._tapes is None:
+        # `_worth_taping` counts only a rough batch's table, but an exact sum also keeps its items.
+        if self._tapes is None or (self._rough and not rough and self._cells > _TAPED):
             return self.value_and_gradient(theta, rough=rough)
         if rough not in self._tapes:
             self._tapes[rough] = Tape(partial(self._sloped, None, rough), theta.detach().clone())
