@@ -189,7 +189,7 @@ def test_a_votes_hedge_is_its_gain_under_a_margin_in_doubt(spread):
 
 
 def test_a_hedge_sees_the_runs_that_nearly_change_a_label():
-    """Five clear votes leave .095 for the positive class, where .091 would change the label."""
+    """Five clear votes leave .094 for the positive class, where .091 would change the label."""
     states = np.array([[0.44, 0.06], [0.044, 0.456]])  # true class, and the crowd's consensus
     runs = [(states @ binom.pmf(np.arange(n + 1), n, [[0.25], [0.75]]))[None] for n in range(1, 6)]
     assert all((run[0, 1] * 10 > run[0, 0]).all() for run in runs)
