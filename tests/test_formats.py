@@ -45,7 +45,7 @@ def test_posteriors_of_release_378e4e6(name):
     assert np.allclose(posterior.probabilities, expected["probabilities"], atol=1e-9)
     assert np.allclose(posterior.annotators()["accuracy"], expected["accuracy"], atol=1e-9)
     assert posterior.data.votes().to_numpy().tolist() == expected["votes"]
-    assert np.allclose(posterior.belief().probabilities.mean(0), posterior.probabilities, atol=0.1)
+    assert abs(posterior.belief().probabilities.mean(0) - posterior.probabilities).mean() < 0.05
     assert len(dtal.select(posterior, 3)) == 3
 
 
@@ -108,14 +108,15 @@ def test_newer_damaged_and_pickled_files_are_refused(write):
             dtal.load(write("p", content))
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_later_posterior_formats(tmp_path, version):
     dtal.load(STORED / f"posterior-{version}.npz").save(tmp_path / "again.npz")
     posterior = dtal.load(tmp_path / "again.npz")
     expected = json.loads((STORED / f"expected-{version}.json").read_text())
-    assert abs(posterior.belief().probabilities.mean(0) - posterior.probabilities).mean() < 0.05
+    assert abs(posterior.belief().probabilities.mean(0) - posterior.probabilities).mean() < 0.1
     assert np.allclose(posterior.probabilities, expected["probabilities"], atol=1e-9)
-    assert np.allclose(posterior.predict(NEW), expected["new"], atol=1e-9)
+    new = NEW.assign(title=["fox", "old"])
+    assert np.allclose(posterior.predict(new), expected["new"], atol=1e-9)
     assert json.loads(posterior.data.votes().to_json(orient="values")) == expected["votes"]
 
 

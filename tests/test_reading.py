@@ -209,11 +209,39 @@ def test_the_transform_applies_to_new_items():
 def test_components_go_by_which_words_a_text_has():
     texts = ["red fox", "red red red fox", "red hen", "old fox", "old hen", "old red hen"]
     features = read(items=pd.DataFrame({"text": texts}), classes=[0, 1]).features
-    dense, weighted = features.dense(), features.for_classifier()
+    dense = features.dense()
+    weighted = features.for_classifier()[:, : dense.shape[1]]
     assert np.allclose(dense[0], dense[1])
     assert (features.matrix[0] != features.matrix[1]).nnz
     shares = dense.var(axis=0) ** 2
-    assert np.allclose(weighted.var(axis=0), shares / shares.sum())
+    assert np.allclose(weighted.var(axis=0) / weighted.var(axis=0).sum(), shares / shares.sum())
+
+
+def test_a_word_counts_once_for_each_text_column_that_has_it():
+    items = pd.DataFrame(
+        {
+            "body": ["fox hen hen", "fox hen hen", "hen", "fox owl hen owl owl", "owl"],
+            "title": ["", "fox fox", "fox", "", "owl"],
+            "tags": ["", "fox hen", None, "", ""],
+        }
+    )
+    features = read(items=items, classes=[0, 1]).features
+    assert features.transform.terms.tolist() == ["fox", "hen", "owl"]
+    columns = np.array([[1, 1, 0], [3, 2, 0], [1, 1, 0], [1, 1, 1], [0, 0, 2]])
+    rows = columns * np.sqrt(features.transform.idf)
+    assert np.allclose(features.reducible().toarray(), rows / np.linalg.norm(rows, axis=1)[:, None])
+    for some in (features.transform(items.iloc[[1, 4], ::-1]), features.take(np.array([1, 4]))):
+        assert np.allclose(some.for_classifier(), features.for_classifier()[[1, 4]])
+
+
+def test_the_classifier_learns_a_class_that_lies_where_two_topics_meet():
+    first, second = np.random.default_rng(0).integers(2, size=(2, 240))
+    topics = np.array([["fox hen owl", "oak elm ash"], ["red tan blue", "one two six"]], object)
+    items = pd.DataFrame({"text": topics[0, first] + " " + topics[1, second]})
+    truth = first ^ second  # no word says anything by itself
+    votes = np.where(np.arange(240) < 120, truth, np.nan)[:, None].repeat(3, axis=1)
+    labels = dtal.fit(read(votes, items=items)).probabilities.argmax(axis=1)
+    assert (labels == truth).all()
 
 
 def test_mechanical_turk(write):

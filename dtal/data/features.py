@@ -32,6 +32,8 @@ class Transform:
         text_factor: the weight of the unit-length TF-IDF rows.
         centre, axes, variances: the principal components of the matrix.
         presence: whether those go by which words a text has, and not by how often.
+        echo: what a word then gains for each further text column that has it, such as a title.
+        bend: the weight of products of topics among the classifier's features.
         encoder: the user's fitted transformer, if it made the matrix. It is never stored.
     """
 
@@ -47,6 +49,8 @@ class Transform:
     variances: np.ndarray = field(default_factory=lambda: np.empty(0))
     encoder: Any = None
     presence: np.ndarray = field(default_factory=lambda: np.array(False))
+    echo: np.ndarray = field(default_factory=lambda: np.array(0.0))
+    bend: np.ndarray = field(default_factory=lambda: np.array(0.0))
 
     def __call__(self, table: Any) -> "Features":
         """Apply the transform to new items with the same columns."""
@@ -64,8 +68,21 @@ class Transform:
             raise InputError(f"The new items lack the feature columns {missing}.")
         counts = None
         if len(self.terms):
-            counts = _counter(vocabulary=self.terms.tolist()).transform(documents(table, self.text))
-        return Features(self._matrix(_numbers(table[list(self.numeric)]), counts), self)
+            counts = self._count(documents(table, self.text))
+        echoes = self._echoes(table, counts)
+        return Features(self._matrix(_numbers(table[list(self.numeric)]), counts), self, echoes)
+
+    def _count(self, texts: list[str]) -> Matrix:
+        return _counter(vocabulary=self.terms.tolist()).transform(texts)
+
+    def _echoes(self, table: pd.DataFrame, counts: Matrix) -> Matrix:
+        """`Features.echoes`. The longest column has what the others leave of ``counts``."""
+        if not self.echo or len(self.text) < 2:
+            return None
+        columns = [documents(table, self.text[[i]]) for i in range(len(self.text))]
+        columns.sort(key=lambda texts: sum(map(len, texts)))
+        short = [self._count(texts) for texts in columns[:-1]]
+        return sum(part.sign() for part in [*short, counts - sum(short)]) - counts.sign()
 
     def _matrix(self, numbers: np.ndarray, counts: Matrix) -> Matrix:
         from sklearn.preprocessing import normalize
@@ -76,29 +93,36 @@ class Transform:
         counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
         return sparse.hstack([scaled, normalize(counts) * float(self.text_factor)], format="csr")
 
-    def reducible(self, matrix: Matrix) -> Matrix:
-        """The form of the matrix that the principal components are of."""
-        from sklearn.preprocessing import normalize
-
-        if not self.presence:
-            return matrix
-        words = matrix[:, len(self.numeric) :]
-        words.data = np.sqrt(self.idf)[words.indices]
-        parts = matrix[:, : len(self.numeric)], normalize(words) * float(self.text_factor)
-        return sparse.hstack(parts, format="csr")
-
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A feature matrix (N, D) and the transform that made it."""
+    """A feature matrix (N, D) and the transform that made it.
+
+    With several text columns, ``echoes`` (N, terms) counts those beyond the first that have a term.
+    """
 
     matrix: Matrix
     transform: Transform
+    echoes: Matrix = None
+
+    def reducible(self) -> Matrix:
+        """The form of the matrix that the principal components are of."""
+        from sklearn.preprocessing import normalize
+
+        transform, numbers = self.transform, len(self.transform.numeric)
+        if not transform.presence:
+            return self.matrix
+        words = self.matrix[:, numbers:].sign()
+        if self.echoes is not None:
+            words = words + self.echoes * float(transform.echo)
+        words.data *= np.sqrt(transform.idf)[words.indices]
+        parts = self.matrix[:, :numbers], normalize(words) * float(transform.text_factor)
+        return sparse.hstack(parts, format="csr")
 
     @cached_property
     def components(self) -> np.ndarray:
         """Every principal component, with a mean squared row length of 1."""
-        axes, matrix = self.transform.axes, self.transform.reducible(self.matrix)
+        axes, matrix = self.transform.axes, self.reducible()
         components = np.asarray(matrix @ axes) - self.transform.centre @ axes
         return components / np.sqrt(self.transform.variances.sum())
 
@@ -118,15 +142,19 @@ class Features:
         """`dense`, with the weight of the text moved to its broad topics.
 
         A class is likelier to follow those than a narrow one, so each component's share of the
-        text's variance is squared. Numbers keep their weight.
+        text's variance is squared. Numbers keep their weight. A class is also often where two
+        topics meet, so products of broad topics take the place of the narrowest ones.
         """
         transform = self.transform
         words = (transform.axes[len(transform.numeric) :] ** 2).sum(axis=0)
         if not transform.presence or not (topics := words * transform.variances).any():
             return self.dense()
-        return self.dense() * np.sqrt(
-            abs(1 - words) + words * topics * topics.sum() / (topics @ topics)
-        )
+        weights = abs(1 - words) + words * topics * topics.sum() / (topics @ topics)
+        x = self.dense() * np.sqrt(weights)
+        if not transform.bend:
+            return x
+        variances = weights * transform.variances / transform.variances.sum()
+        return _with_products(x, variances, float(transform.bend))
 
     def names(self, most: int | None) -> list[str]:
         """The column names of ``dense(most)``, or of the whole matrix for None."""
@@ -137,7 +165,20 @@ class Features:
 
     def take(self, rows: np.ndarray) -> "Features":
         """The features of some items."""
-        return Features(self.matrix[rows], self.transform)
+        echoes = None if self.echoes is None else self.echoes[rows]
+        return Features(self.matrix[rows], self.transform, echoes)
+
+
+def _with_products(x: np.ndarray, variances: np.ndarray, bend: float) -> np.ndarray:
+    """The largest terms of the kernel x·x' + bend (x·x')², for centred, uncorrelated columns."""
+    left, right = np.triu_indices(len(variances))
+    sizes = np.append(variances, 2 * bend * variances[left] * variances[right])
+    kept = np.sort(np.argsort(-sizes, kind="stable")[:COMPONENTS])
+    plain, pairs = kept[kept < len(variances)], kept[kept >= len(variances)] - len(variances)
+    left, right = left[pairs], right[pairs]
+    products = x[:, left] * x[:, right] - (left == right) * variances[left]
+    products *= np.sqrt(bend * (1 + (left != right)))
+    return np.hstack([x[:, plain], products]) / np.sqrt(sizes[kept].sum())
 
 
 def fit_features(table: Any) -> Features | None:
@@ -150,7 +191,7 @@ def fit_features(table: Any) -> Features | None:
         factor = (scaler.var_ > 0) / scaler.scale_ / np.sqrt(max((scaler.var_ > 0).sum(), 1))
         names = np.arange(table.shape[1]).astype(str)
         transform = Transform(names, none, 0 * factor, factor, none, np.empty(0), np.array(0.0))
-        return _with_components(transform(table).matrix, transform)
+        return _with_components(transform(table))
 
     table = pd.DataFrame(table).rename(columns=str)
     numeric = [c for c in table.columns if pd.api.types.is_numeric_dtype(table[c])]
@@ -172,8 +213,11 @@ def fit_features(table: Any) -> Features | None:
         idf=np.asarray(idf, dtype=float),
         text_factor=np.array(np.sqrt(text_weight / total)),
         presence=np.array(len(terms) > 0),
+        echo=np.array(1.0),
+        bend=np.array(0.5),  # as in the series of exp(x·x')
     )
-    return _with_components(transform._matrix(numbers, counts), transform)
+    echoes = transform._echoes(table, counts)
+    return _with_components(Features(transform._matrix(numbers, counts), transform, echoes))
 
 
 def embedded(matrix: Matrix, encoder: Any = None) -> Features | None:
@@ -186,7 +230,7 @@ def embedded(matrix: Matrix, encoder: Any = None) -> Features | None:
         return None
     names, factor = np.arange(len(offset)).astype(str), np.full(len(offset), 1 / size)
     transform = Transform(names, none, offset, factor, none, np.empty(0), np.array(0.0))
-    return _with_components(centred / size, replace(transform, encoder=encoder))
+    return _with_components(Features(centred / size, replace(transform, encoder=encoder)))
 
 
 def documents(table: pd.DataFrame, columns: np.ndarray) -> list[str]:
@@ -236,13 +280,13 @@ def _finite(matrix: Matrix) -> Matrix:
     return matrix
 
 
-def _with_components(matrix: Matrix, transform: Transform) -> Features | None:
+def _with_components(features: Features) -> Features | None:
     from sklearn.utils.extmath import randomized_svd
 
-    sample = matrix
-    if matrix.shape[0] > _SVD_ROWS:
-        sample = matrix[np.random.default_rng(0).choice(matrix.shape[0], _SVD_ROWS, replace=False)]
-    sample = transform.reducible(sample)
+    some, items = features, features.matrix.shape[0]
+    if items > _SVD_ROWS:
+        some = features.take(np.random.default_rng(0).choice(items, _SVD_ROWS, replace=False))
+    sample = some.reducible()
     centre = np.asarray(sample.mean(axis=0)).ravel()
     # Centring would make a sparse matrix dense, so take one spare axis and centre inside them.
     size = min(COMPONENTS + 1, *sample.shape)
@@ -253,4 +297,5 @@ def _with_components(matrix: Matrix, transform: Transform) -> Features | None:
     if not len(keep):
         return None
     axes = basis @ rotation[keep].T
-    return Features(matrix, replace(transform, centre=centre, axes=axes, variances=variances[keep]))
+    transform = replace(features.transform, centre=centre, axes=axes, variances=variances[keep])
+    return replace(features, transform=transform)

@@ -27,7 +27,7 @@ from dtal.models import Consensus, LabelModel, Neural
 from dtal.models import __all__ as model_names
 from dtal.specs import check_version, custom_names, describe, matches, rebuild
 
-FORMAT = 3
+FORMAT = 4
 MODEL_CLASSES = [
     kind
     for kind in map(vars(import_module("dtal.models")).get, model_names)
@@ -119,10 +119,11 @@ def pack_data(data: LabelData) -> tuple[dict[str, Any], Arrays]:
         header["transform"] = {name: transform.pop(name).tolist() for name in _WORDS}
         arrays |= prefixed("transform", transform | {"encoder": None})
         if sparse.issparse(matrix):
-            parts = ("data", "indices", "indptr", "shape")
-            arrays |= prefixed("sparse", {name: getattr(matrix, name) for name in parts})
+            arrays |= _pack_sparse("sparse", matrix)
         else:
             arrays["dense"] = matrix
+        if data.features.echoes is not None:
+            arrays |= _pack_sparse("echoes", data.features.echoes)
     tables = {name: getattr(data, name) for name in _TABLES}
     header |= {name: table.to_dict("split") for name, table in tables.items() if table is not None}
     if data.earlier is not None:
@@ -212,9 +213,19 @@ def _features(header: dict[str, Any], arrays: Arrays) -> Features | None:
     transform = Transform(**words, **section("transform", arrays))
     if "dense" in arrays:
         return Features(arrays["dense"], transform)
-    parts = section("sparse", arrays)
+    return Features(_unpack_sparse("sparse", arrays), transform, _unpack_sparse("echoes", arrays))
+
+
+def _pack_sparse(prefix: str, matrix: Any) -> Arrays:
+    parts = ("data", "indices", "indptr", "shape")
+    return prefixed(prefix, {name: getattr(matrix, name) for name in parts})
+
+
+def _unpack_sparse(prefix: str, arrays: Arrays) -> Any:
+    if not (parts := section(prefix, arrays)):
+        return None
     matrix = sparse.csr_matrix(
         (parts["data"], parts["indices"], parts["indptr"]), tuple(parts["shape"])
     )
     matrix.check_format(full_check=True)
-    return Features(matrix, transform)
+    return matrix
