@@ -29,7 +29,7 @@ def ranks(seed: int, method: str) -> dict[str, float]:
         posterior = dtal.fit(data, method=method, seed=seed, **effort)
     chances = posterior.belief(DRAWS).probabilities[:, :, 1]
     possible, labels = rng.random(chances.shape) < chances, posterior.probabilities.argmax(axis=1)
-    params = draws_of(posterior.model, data, posterior.estimate, DRAWS).stacked.annotators
+    params = draws_of(posterior.model, data, posterior.estimate, DRAWS, True).stacked.annotators
     pairs = {
         "errors": ((labels != truth).sum(), (labels != possible).sum(axis=1)),
         "positives": (truth.sum(), possible.sum(axis=1)),

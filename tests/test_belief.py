@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyro
 import pytest
 import torch
 from conftest import Glad, make_crowd
@@ -13,6 +14,7 @@ from scipy.stats import beta
 
 import dtal
 from dtal.inference import belief as belief_module
+from dtal.inference.draws import draws_of
 from dtal.models import Bernoulli, ItemEffect, LabelModel, Prevalence
 from dtal.policies import information_gain, loss_reduction, uncertainty
 
@@ -188,8 +190,9 @@ def test_a_model_that_branches_on_a_value_has_the_same_belief(crowd):
     assert np.allclose(plain.outcomes(WHO), own.outcomes(WHO))
 
 
-@pytest.mark.parametrize("method", ["map", "em"])
-def test_laplace_draws_match_the_conjugate_posterior(method):
+@pytest.mark.parametrize(("method", "refined"), [("map", False), ("em", False), ("map", True)])
+def test_laplace_draws_match_the_conjugate_posterior(method, refined, monkeypatch):
+    monkeypatch.setattr("dtal.inference.refining._CELLS", refined << 21)
     votes = np.repeat([0, 1, 1, 0], [24, 6, 12, 8])[:, None]
     data = dtal.read_labels(votes, gold=np.repeat([0, 1], [30, 20]))
     outcomes = dtal.fit(data, "crowd-accuracy", method).belief(2000).outcomes("anyone")
@@ -198,7 +201,31 @@ def test_laplace_draws_match_the_conjugate_posterior(method):
         assert draws.std() == pytest.approx(exact.std(), rel=0.1)
 
 
+def test_a_belief_follows_a_curved_ridge_that_a_gaussian_cannot(crowd):
+    class Curved(Bernoulli):
+        def prior(self, space):
+            along = pyro.sample("along", pyro.distributions.Normal(0.0, 1.0))
+            across = pyro.sample("across", pyro.distributions.Normal(along**2 / 2, 1.0))
+            return super().prior(space) | {"along": along, "across": across}
+
+    fit = dtal.fit(crowd.without_gold(), Curved())
+    plain, refined = (
+        draws_of(fit.model, fit.data, fit.estimate, 400, refine).stacked.annotators
+        for refine in (False, True)
+    )
+    assert plain["across"].mean() == pytest.approx(0, abs=0.05)
+    assert refined["across"].mean() == pytest.approx(0.5, abs=0.15)
+    assert refined["along"].std() == pytest.approx(1, abs=0.15)
+
+
+def test_a_belief_does_not_depend_on_what_was_drawn_before(crowd):
+    first, second = (dtal.fit(crowd.without_gold(), "bernoulli") for _ in range(2))
+    dtal.score(first)
+    assert np.array_equal(first.belief(6).probabilities, second.belief(6).probabilities)
+
+
 def test_the_subspace_keeps_the_spread_of_the_whole_laplace(monkeypatch):
+    monkeypatch.setattr("dtal.inference.refining._CELLS", 0)
     truth = np.random.default_rng(0).random(400) < 0.3
     data = dtal.synthetic.mixed_crowd(truth, honest=40, votes_per_item=3).data.without_gold()
 

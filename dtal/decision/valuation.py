@@ -18,6 +18,7 @@ from dtal.decision.rules import Rule, gains_by, loss_reduction, loss_reductions
 from dtal.decision.runs import best_rate
 from dtal.decision.teaching import Teacher
 from dtal.inference.belief import Belief
+from dtal.inference.draws import draws_of
 from dtal.inference.posterior import Posterior
 
 DEPTH = 5
@@ -29,10 +30,12 @@ _FREE = 1e-9  # stands in for a price of zero
 
 
 def belief_for_deciding(posterior: Posterior, draws: int = _DRAWS) -> Belief:
-    """A belief with as many draws as a problem of this size can afford."""
+    """A belief with as many draws as a problem of this size can afford, and unrefined."""
     size = len(posterior.data.items) + len(posterior.estimate.annotators)
     affordable = _WORK * draws // (_DRAWS * size * len(posterior.data.classes) ** 2)
-    return posterior.belief(int(np.clip(affordable // 2 * 2, 4, draws)))
+    count = int(np.clip(affordable // 2 * 2, 4, draws))
+    sample = draws_of(posterior.model, posterior.data, posterior.estimate, count)
+    return Belief(posterior.predictive, posterior.data, sample)
 
 
 @dataclass(frozen=True, eq=False)

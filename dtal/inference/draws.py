@@ -16,7 +16,9 @@ from dtal.inference.isolation import evaluating, isolated
 from dtal.inference.laplace import approximate
 from dtal.inference.likelihood import Draw
 from dtal.inference.mapping import over
+from dtal.inference.refining import refined
 from dtal.models.base import LabelModel
+from dtal.progress import working
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +40,26 @@ class Draws:
             return over(quantity, self.stacked, cells).numpy()
 
 
-def draws_of(model: LabelModel, data: LabelData, fit: Estimate, count: int) -> Draws:
-    """At most ``count`` of a sampler's draws, or that many Laplace draws around a point."""
-    if ("draws", count) not in fit.cache:
-        if len(fit) > 1:
-            picks = np.unique(np.linspace(0, len(fit) - 1, min(count, len(fit))).round()).astype(
-                int
-            )
-            halves = (
-                {k: torch.tensor(v[picks]) for k, v in h.items()} for h in (fit.truth, fit.vote)
-            )
-            fit.cache["draws", count] = Draws(len(picks), Draw(*halves))
-        else:
-            fit.cache["draws", count] = Draws(count, _around(model, data, fit, count))
-    return fit.cache["draws", count]
+def draws_of(
+    model: LabelModel, data: LabelData, fit: Estimate, count: int, refine: bool = False
+) -> Draws:
+    """At most ``count`` of a sampler's draws, or that many Laplace draws around a point.
+
+    To ``refine`` those costs about as much as a few fits.
+    """
+    key = "draws", count, refine and len(fit) == 1
+    if key in fit.cache:
+        return fit.cache[key]
+    if len(fit) > 1:
+        picks = np.unique(np.linspace(0, len(fit) - 1, min(count, len(fit))).round()).astype(int)
+        halves = ({k: torch.tensor(v[picks]) for k, v in h.items()} for h in (fit.truth, fit.vote))
+        fit.cache[key] = Draws(len(picks), Draw(*halves))
+    else:
+        fit.cache[key] = Draws(count, _around(model, data, fit, count, refine))
+    return fit.cache[key]
 
 
-def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int) -> Draw:
+def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int, refine: bool) -> Draw:
     with isolated(0):
         batch = fit.batch(model, data if fit.arranged is None else fit.arranged[0])
         mode = {name: np.asarray(value[0, 0]) for name, value in fit.latent.items()}
@@ -65,6 +70,9 @@ def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int) -> Dr
         if "laplace" not in fit.cache:
             fit.cache["laplace"] = approximate(objective)
         theta = torch.tensor(fit.cache["laplace"].sample(count))
+        if refine:
+            with working("drawing"), isolated(0):  # the same, whether or not that was cached
+                theta = refined(objective, fit.cache["laplace"], theta)
         return over(lambda one: objective.trace(one).draw, theta)
 
 

@@ -199,11 +199,12 @@ class Posterior:
         """What a decision sees: class probabilities and predictive answers, by draw.
 
         An svi or nuts fit gives at most ``draws`` of its own. A map or em fit gives that many from
-        a Laplace approximation, so their mean is near `probabilities` but not the same.
+        a Laplace approximation, which a few Hamiltonian steps correct unless the problem is large.
+        Their mean is near `probabilities` but not the same.
         """
         if not isinstance(draws, Integral) or draws < 1:
             raise InputError(f"A belief needs a whole number of draws, 1 or more, not {draws!r}.")
-        sample = draws_of(self.model, self.data, self.estimate, int(draws))
+        sample = draws_of(self.model, self.data, self.estimate, int(draws), refine=True)
         return Belief(self.predictive, self.data, sample)
 
     def condition(self, votes: Any = None, gold: Any = None) -> "Posterior":

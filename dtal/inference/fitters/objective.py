@@ -164,7 +164,7 @@ class Objective:
         """`value_and_gradient` from a tape, where that is quicker. Ask `confirms` at the end."""
         rough = rough and bool(self._rough)
         # `_worth_taping` counts only a rough batch's table, but an exact sum also keeps its items.
-        if self._tapes is None or (self._rough and not rough and self._cells > _TAPED):
+        if self._tapes is None or (self._rough and not rough and self.cells > _TAPED):
             return self.value_and_gradient(theta, rough=rough)
         if rough not in self._tapes:
             self._tapes[rough] = Tape(partial(self._sloped, None, rough), theta.detach().clone())
@@ -254,17 +254,18 @@ class Objective:
             joints = ((b, log_joint(self.model, trace.draw, b)) for b in self.batches)
             return trace.log_density + sum(b.total(j.logsumexp((0, 1))) for b, j in joints)
 
-        return over(density, thetas, self._cells)
+        return over(density, thetas, self.cells)
 
     def gradients(self, thetas: Tensor) -> Tensor:
         """The log posterior's gradient at each row of (R, P)."""
-        if self._cells > _TOGETHER:
+        if self.cells > _TOGETHER:
             return torch.stack([self.value_and_gradient(theta)[1] for theta in thetas])
         thetas = thetas.detach().requires_grad_()
         return _gradient(self.values(thetas).sum(), thetas)
 
     @property
-    def _cells(self) -> int:
+    def cells(self) -> int:
+        """About how many numbers one evaluation works on."""
         return sum(batch.cells(self.model) for batch in self.batches) + len(self.origin)
 
 
