@@ -276,4 +276,6 @@ def _signs(like: Tensor) -> Tensor:
 def _gradient(value: Tensor, theta: Tensor, weights: Tensor | None = None) -> Tensor:
     if not value.requires_grad:
         return torch.zeros_like(theta)
+    if weights is None:
+        weights = torch.ones(())  # torch would make it from ``value``, and a tape would repeat that
     return torch.autograd.grad(value, theta, weights, retain_graph=True, materialize_grads=True)[0]

@@ -24,12 +24,11 @@ _SMALL = 4096  # numbers; with more, torch's loops are the quicker
 
 
 class Step(NamedTuple):
-    """``values[made] = run(*values[given])``, after which the ``spent`` values are not needed."""
+    """``values[made] = run(*values[given])``"""
 
     run: Callable[..., Any]
     given: list[int]
     made: int | slice
-    spent: list[int]
 
 
 def in_numpy(name: str, args: Sequence[Any], result: Any) -> tuple[Any, Sequence[Any]] | None:
@@ -61,9 +60,10 @@ def joined(steps: list[Step], numpy: set[int], values: list[Any]) -> list[Step]:
     arrays, tensors = {place: place for place in numpy}, dict[int, int]()
 
     def convert(how: Callable[[Any], Any], place: int) -> int:
-        values.append(None if values[place] is None else how(values[place].detach()))
+        # A constant with no axes becomes a NumPy scalar, whose arithmetic is ten times as quick.
+        values.append(None if values[place] is None else how(values[place].detach())[()])
         if values[place] is None:
-            result.append(Step(how, [place], len(values) - 1, []))
+            result.append(Step(how, [place], len(values) - 1))
         return len(values) - 1
 
     def as_array(place: int) -> int:
@@ -82,6 +82,25 @@ def joined(steps: list[Step], numpy: set[int], values: list[Any]) -> list[Step]:
         given = [form(place) for place in step.given]
         result.append(step._replace(given=given))
     return result
+
+
+def compiled(steps: list[Step]) -> list[tuple[Any, Any, int | slice]]:
+    """Each step's function, what takes its arguments from the values, and where its result goes.
+
+    A result takes the place of one that is no longer needed, and so frees its memory.
+    """
+    last_use = {place: index for index, step in enumerate(steps) for place in step.given}
+    moved, free, program = dict[int, int](), list[int](), []
+    for index, (run, given, made) in enumerate(steps):
+        places = [moved.get(place, place) for place in given]
+        free += [
+            moved[place] for place in set(given) if last_use[place] == index and place in moved
+        ]
+        if isinstance(made, int) and made:
+            moved[made] = made = free.pop() if free else made
+        take = places if len(places) > 1 else [slice(places[0], places[0] + 1)]
+        program.append((run, operator.itemgetter(*take), made))
+    return program
 
 
 def _tensor(array: Any) -> Tensor:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from dtal.inference.fitters.steps import Step, in_numpy, joined
+from dtal.inference.fitters.steps import Step, compiled, in_numpy, joined
 
 # A tensor's own method is quicker to call than the operator, and a tensor than a number.
 _ARITHMETIC = {"add", "sub", "mul", "div"}
@@ -46,20 +46,15 @@ class Tape(TorchDispatchMode):
         self._last = argument, result
         self._add(_listed, result, ())
         self._steps[-1] = self._steps[-1]._replace(made=0)
-        self._steps = joined(self._steps, self._numpy, self._values)
-        self._seen, self._places, needed = [], {}, {0}
-        for step in reversed(self._steps):
-            step.spent.extend(set(step.given) - needed)
-            needed.update(step.given)
+        self._program = compiled(joined(self._steps, self._numpy, self._values))
+        self._seen, self._places, self._steps = [], {}, []
 
     def __call__(self, argument: Tensor) -> Sequence[Tensor]:
         if self.sound and not torch.equal(argument, self._last[0]):
             values = [argument.detach(), *self._values[1:]]
             with torch.inference_mode(), np.errstate(all="ignore"):
-                for run, given, made, spent in self._steps:
-                    values[made] = run(*[values[place] for place in given])
-                    for place in spent:
-                        values[place] = None
+                for run, take, made in self._program:
+                    values[made] = run(*take(values))
             self._last = argument.clone(), [each.clone() for each in values[0]]
         return self._last[1]
 
@@ -108,7 +103,7 @@ class Tape(TorchDispatchMode):
     def _place(self, value: Any) -> int:
         if isinstance(value, list | tuple) and self._varies(value):
             given = [self._place(each) for each in value]
-            self._steps.append(Step(_listed, given, len(self._values), []))
+            self._steps.append(Step(_listed, given, len(self._values)))
             value = None
         elif id(value) in self._places:
             return self._places[id(value)]
@@ -128,7 +123,7 @@ class Tape(TorchDispatchMode):
                 self._keep(each, len(self._values))
             self._values.append(None)
         made = slice(first, len(self._values)) if several else first
-        self._steps.append(Step(run, given, made, []))
+        self._steps.append(Step(run, given, made))
 
 
 def as_one_step(function: Callable[..., Any], *tensors: Tensor) -> Any:
