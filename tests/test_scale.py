@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 import torch
 from conftest import make_crowd
+from scipy import sparse
 
 import dtal
 from dtal.inference import batch, likelihood
 from dtal.inference.fitters import rough
 from dtal.inference.fitters.objective import Objective
 from dtal.inference.isolation import isolated
+from dtal.inference.sparse import counted
 from dtal.io import spool
 
 pytestmark = pytest.mark.filterwarnings("ignore::dtal.DataWarning")
@@ -37,6 +39,17 @@ def test_float32_sums_and_tables_in_blocks_change_nothing(monkeypatch, model, ea
         quick = objective.value_and_gradient(theta, rough=True)
     assert quick[0] != exact[0] == pytest.approx(quick[0], rel=1e-6)
     assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 4), (256, 255), (300, 256), (70_000, 100_000)])
+@pytest.mark.parametrize("cells", [0, 500])
+def test_cells_are_counted_as_scipy_counts_them(shape, cells):
+    rng = np.random.default_rng(0)
+    rows, columns = (np.minimum(rng.integers(size + 1, size=cells), size - 1) for size in shape)
+    rows[:3], columns[:3] = shape[0] - 1, shape[1] - 1
+    expected = sparse.csr_matrix((np.ones(cells), (rows, columns)), shape)
+    found = counted(rows, columns, shape)
+    assert found.nnz == expected.nnz and (found != expected).nnz == 0
 
 
 def test_exact_sums_over_many_items_are_not_kept_on_a_tape():

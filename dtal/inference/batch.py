@@ -12,7 +12,7 @@ from scipy import sparse
 from torch import Tensor
 
 from dtal.data.labels import NO_GOLD
-from dtal.inference.sparse import SparseMatrix
+from dtal.inference.sparse import SparseMatrix, counted
 from dtal.models.base import LabelModel
 
 _CONTEXTS = 64
@@ -97,7 +97,9 @@ class Batch:
     @cached_property
     def distinct(self) -> tuple[Tensor, Tensor, SparseMatrix, Tensor]:
         """The M distinct kinds of vote: annotator, x, each item's counts (N, M A), and `kin`."""
-        key, kin = self.context[self.item] * self.annotators + self.annotator, np.ones((2, 1))
+        key, kin = self.annotator, np.ones((2, 1))
+        if len(self.vote_x) > 1:
+            key = key + self.context[self.item] * self.annotators
         if self.crowd.groups:
             size = self.kin.max(initial=0) + 1
             codes, code = np.unique(self.kin[0] * size + self.kin[1], return_inverse=True)
@@ -107,10 +109,8 @@ class Batch:
             occurs = np.bincount(key) > 0
             kinds, kind = np.flatnonzero(occurs), (occurs.cumsum() - 1)[key]
         context, annotator = np.divmod(kinds // kin.shape[1], self.annotators)
-        cells = self.item, kind * self.answers + self.label
-        counts = sparse.csr_matrix(
-            (np.ones(len(key)), cells), (len(self), self.answers * len(kinds))
-        )
+        shape = len(self), self.answers * len(kinds)
+        counts = counted(self.item, kind * self.answers + self.label, shape)
         x, kin = self.vote_x[context], kin[:, kinds % kin.shape[1]]
         return torch.tensor(annotator), torch.tensor(x), SparseMatrix(counts), torch.tensor(kin)
 

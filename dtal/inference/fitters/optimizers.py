@@ -96,7 +96,7 @@ def climb(
         callback=record,
         options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 10},
     )
-    if terms is None and not objective.confirms(position(result.x), rough):
+    if terms is None and not slow() and not objective.confirms(position(result.x), rough):
         return climb(objective, start, widths, steps, tolerance)
     stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
     problem = _SLOW if slow() else ""
