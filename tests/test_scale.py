@@ -41,6 +41,21 @@ def test_float32_sums_and_tables_in_blocks_change_nothing(monkeypatch, model, ea
     assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
 
 
+@pytest.mark.parametrize("model", ["consensus", "dawid-skene"])
+def test_items_with_the_same_votes_are_summed_once(monkeypatch, model):
+    monkeypatch.setattr(rough, "_LEAST_VOTES", 1)
+    data = make_crowd(300, 2, honest=4, votes_per_item=3).without_gold().without_features()
+    posterior = dtal.fit(replace(data, weights=np.arange(300) % 3.0), model)
+    twice = posterior.predictive.batch.take_votes(np.r_[: len(data.item), :20])  # repeated votes
+    with isolated(0):
+        objective = Objective(posterior.model, twice)
+        exact, quick = (objective.value_and_gradient(objective.origin, rough=r) for r in (0, 1))
+    [(*_, weights)] = objective._rough[objective.batch]._patterns
+    assert len(weights) < 150 and weights.sum() == 300
+    assert quick[0] == pytest.approx(exact[0], rel=1e-6)
+    assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (7, 4), (256, 255), (300, 256), (70_000, 100_000)])
 @pytest.mark.parametrize("cells", [0, 500])
 def test_cells_are_counted_as_scipy_counts_them(shape, cells):

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import torch
 from conftest import Glad, make_crowd
+from torch.nn.functional import softplus
 
 import dtal
 from dtal.inference.arranging import make_batch
 from dtal.inference.fitters import objective as objectives
 from dtal.inference.fitters import rough
-from dtal.inference.fitters.tape import Tape
+from dtal.inference.fitters.tape import Tape, as_one_step
 from dtal.inference.isolation import isolated
 from dtal.inference.resolving import resolve_model
 from dtal.models import CATALOGUE
@@ -85,6 +86,10 @@ def written_through_a_view(x):
             torch.add(x, x, alpha=2) * torch.arange(6) + torch.div(x, 2, rounding_mode="floor")
         ),
         lambda x: x.float().exp().double().sum().sum(),
+        lambda x: x.view(2, 3).logsumexp(1, keepdim=True) + (x - torch.inf).logsumexp(0).exp(),
+        lambda x: x.view(2, 3) @ x.view(3, 2) + x @ x + (x[:2] @ x.view(2, 3)).sum(),
+        lambda x: torch.xlogy(x - x, x - x) + torch.xlogy(x, x) + softplus(30 * x - 60),
+        lambda x: torch.func.grad(lambda y: softplus(y).sum() + softplus(y, 2, 1).sum())(x),
     ],
 )
 def test_numpy_steps_give_what_torch_does(function):
@@ -92,3 +97,14 @@ def test_numpy_steps_give_what_torch_does(function):
     tape = Tape(lambda x: [function(x)], first)
     assert tape.sound
     torch.testing.assert_close(tape(second)[0], function(second), equal_nan=True)
+
+
+def test_a_tape_leaves_out_what_the_result_does_not_need():
+    calls = []
+
+    def function(x):
+        as_one_step(lambda y: calls.append(1) or y + 1, x)
+        return [x * 2]
+
+    tape = Tape(function, torch.ones(3))
+    assert tape(torch.arange(3.0))[0].tolist() == [0, 2, 4] and len(calls) == 1

@@ -276,9 +276,10 @@ def log_class_joint(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
     if has_link(model):
         prior = log_truth(model, draw, batch)
         return _with_gold(model, draw, batch, _linked(model, draw, prior, prior[:, None] + votes))
+    votes = votes.logsumexp(1) if grid_size(model) > 1 else votes[:, 0]
     if model.annotators.misled(draw.annotators) is None:
-        return log_apparent(model, draw, batch)[:, 0] + votes.logsumexp(1)
-    return (log_classes(model, draw, batch)[:, :, 0] + votes.logsumexp(1)).logsumexp(1)
+        return log_apparent(model, draw, batch)[:, 0] + votes
+    return (log_classes(model, draw, batch)[:, :, 0] + votes).logsumexp(1)
 
 
 def log_evidence(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:

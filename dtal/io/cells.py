@@ -21,8 +21,10 @@ class Column:
 
     @classmethod
     def of(cls, cells: Any) -> "Column":
+        if isinstance(cells.dtype, np.dtype):
+            cells = np.asarray(cells)  # whose hash table can start small, and stay in the cache
         try:
-            codes, distinct = pd.factorize(cells)
+            codes, distinct = pd.factorize(cells, size_hint=1024)
         except TypeError:
             raise InputError(
                 "An id or label must be text or a number, not a list or dict."

@@ -7,28 +7,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
+from scipy.special import expit, xlogy
 from torch import Tensor
 
 _IN_NUMPY: dict[tuple[str, int], Callable[..., Any]] = {
     **{(name, 2): getattr(operator, name) for name in ("add", "sub", "mul", "pow")},
     **{(name, 1): getattr(np, name) for name in ("exp", "log", "reciprocal", "sqrt", "tanh")},
     ("div", 2): operator.truediv,
+    **{(name, 2): np.dot for name in ("dot", "mm")},
     ("neg", 1): operator.neg,
     ("rsub", 2): lambda right, left: left - right,
     ("sigmoid", 1): expit,
     ("sigmoid_backward", 2): lambda slope, y: slope * (1 - y) * y,
+    ("softplus", 1): partial(np.logaddexp, 0.0),
     ("tanh_backward", 2): lambda slope, y: slope * (1 - y * y),
+    ("xlogy", 2): xlogy,
 }
 _SMALL = 4096  # numbers; with more, torch's loops are the quicker
+_FEW = 256  # the same, for NumPy's slow logaddexp
 
 
 class Step(NamedTuple):
-    """``values[made] = run(*values[given])``"""
+    """``values[made] = run(*values[given])``, which may also write into what it is given."""
 
     run: Callable[..., Any]
     given: list[int]
     made: int | slice
+    writes: bool = False
 
 
 def in_numpy(name: str, args: Sequence[Any], result: Any) -> tuple[Any, Sequence[Any]] | None:
@@ -40,15 +45,32 @@ def in_numpy(name: str, args: Sequence[Any], result: Any) -> tuple[Any, Sequence
         return None
     if name in ("view", "squeeze", "unsqueeze"):
         return operator.methodcaller("reshape", tuple(result.shape)), args[:1]
-    if name == "sum" and args[0].ndim:
+    if name == "softplus_backward" and tuple(args[2:]) == (1, 20):
+        return lambda slope, x: slope * expit(x), args[:2]
+    if name == "sum" and not args[0].ndim:
+        return operator.pos, args[:1]
+    if name == "sum" or (name == "logsumexp" and args[0].ndim and args[0].numel() <= _FEW):
         axes = tuple(args[1]) if len(args) > 1 and args[1] else None
-        return partial(np.add.reduce, axis=axes, keepdims=result.ndim == args[0].ndim), args[:1]
+        total = np.add.reduce if name == "sum" else np.logaddexp.reduce
+        return partial(total, axis=axes, keepdims=result.ndim == args[0].ndim), args[:1]
     return (_IN_NUMPY[name, len(args)], args) if (name, len(args)) in _IN_NUMPY else None
 
 
 def _plain(tensor: Tensor) -> bool:
     dense = tensor.layout == torch.strided
     return dense and tensor.dtype == torch.float64 and tensor.numel() <= _SMALL
+
+
+def needed(steps: list[Step]) -> list[Step]:
+    """The steps that the last one rests on. A prior works out much that some data never uses."""
+    wanted, kept = {0}, []
+    for step in reversed(steps):
+        made = step.made
+        places = [made] if isinstance(made, int) else range(made.start, made.stop)
+        if step.writes or not wanted.isdisjoint(places):
+            wanted.update(step.given)
+            kept.append(step)
+    return kept[::-1]
 
 
 def joined(steps: list[Step], numpy: set[int], values: list[Any]) -> list[Step]:
@@ -91,7 +113,7 @@ def compiled(steps: list[Step]) -> list[tuple[Any, Any, int | slice]]:
     """
     last_use = {place: index for index, step in enumerate(steps) for place in step.given}
     moved, free, program = dict[int, int](), list[int](), []
-    for index, (run, given, made) in enumerate(steps):
+    for index, (run, given, made, _) in enumerate(steps):
         places = [moved.get(place, place) for place in given]
         free += [
             moved[place] for place in set(given) if last_use[place] == index and place in moved

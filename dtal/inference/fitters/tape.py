@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from dtal.inference.fitters.steps import Step, compiled, in_numpy, joined
+from dtal.inference.fitters.steps import Step, compiled, in_numpy, joined, needed
 
 # A tensor's own method is quicker to call than the operator, and a tensor than a number.
 _ARITHMETIC = {"add", "sub", "mul", "div"}
@@ -46,7 +46,7 @@ class Tape(TorchDispatchMode):
         self._last = argument, result
         self._add(_listed, result, ())
         self._steps[-1] = self._steps[-1]._replace(made=0)
-        self._program = compiled(joined(self._steps, self._numpy, self._values))
+        self._program = compiled(joined(needed(self._steps), self._numpy, self._values))
         self._seen, self._places, self._steps = [], {}, []
 
     def __call__(self, argument: Tensor) -> Sequence[Tensor]:
@@ -70,7 +70,7 @@ class Tape(TorchDispatchMode):
             return result
         if torch.Tag.dynamic_output_shape in op.tags:  # of which only indexing by position is safe
             self.sound &= op._opname == "index" and not self._varies(args[1])
-        if op._schema.is_mutable:
+        if writes := op._schema.is_mutable:
             self.sound &= self._varies(named.get("out", args[0]))
         elif isinstance(result, Tensor) and _same_view(result, args[0]) and self._varies(args[0]):
             self._keep(result, self._places[id(args[0])])
@@ -92,7 +92,7 @@ class Tape(TorchDispatchMode):
         def with_names(*given: Any) -> Any:
             return run(*given[:count], **dict(zip(keys, given[count:], strict=True)))
 
-        self._add(with_names if named else run, (*args, *named.values()), result)
+        self._add(with_names if named else run, (*args, *named.values()), result, writes)
         return result
 
     def _varies(self, value: Any) -> bool:
@@ -114,7 +114,7 @@ class Tape(TorchDispatchMode):
         self._seen.append(tensor)
         self._places[id(tensor)] = place
 
-    def _add(self, run: Callable[..., Any], arguments: Sequence[Any], result: Any) -> None:
+    def _add(self, run: Any, arguments: Sequence[Any], result: Any, writes: bool = False) -> None:
         given, first = [self._place(each) for each in arguments], len(self._values)
         several = isinstance(result, list | tuple)
         for each in result if several else [result]:
@@ -123,7 +123,7 @@ class Tape(TorchDispatchMode):
                 self._keep(each, len(self._values))
             self._values.append(None)
         made = slice(first, len(self._values)) if several else first
-        self._steps.append(Step(run, given, made))
+        self._steps.append(Step(run, given, made, writes))
 
 
 def as_one_step(function: Callable[..., Any], *tensors: Tensor) -> Any:
