@@ -13,6 +13,7 @@ from scipy.special import entr, expit, softmax
 from scipy.stats import beta
 
 import dtal
+from dtal.decision.valuation import belief_for_deciding
 from dtal.inference import belief as belief_module
 from dtal.inference.draws import draws_of
 from dtal.models import Bernoulli, ItemEffect, LabelModel, Prevalence
@@ -209,13 +210,29 @@ def test_a_belief_follows_a_curved_ridge_that_a_gaussian_cannot(crowd):
             return super().prior(space) | {"along": along, "across": across}
 
     fit = dtal.fit(crowd.without_gold(), Curved())
-    plain, refined = (
+    centred, refined = (
         draws_of(fit.model, fit.data, fit.estimate, 400, refine).stacked.annotators
         for refine in (False, True)
     )
-    assert plain["across"].mean() == pytest.approx(0, abs=0.05)
+    assert fit.params["across"] == pytest.approx(0, abs=0.05)
+    assert centred["across"].mean() == pytest.approx(0.5, abs=0.15)
     assert refined["across"].mean() == pytest.approx(0.5, abs=0.15)
     assert refined["along"].std() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("model", ["consensus", "item-effect", "input-bernoulli"])
+def test_a_small_pools_tables_give_what_the_model_does(monkeypatch, crowd, model):
+    data = replace(crowd, gold=np.where(np.arange(len(crowd.items)) % 9, -1, crowd.gold))
+
+    def values(tables):
+        belief = belief_for_deciding(dtal.fit(data, model), 4)
+        assert (belief._factors is not None) == tables
+        return [belief.probabilities, belief.outcomes(WHO), *belief.ahead("anyone", 2)]
+
+    quick = values(True)
+    monkeypatch.setattr("dtal.inference.factors._CELLS", 0)
+    for ours, plain in zip(quick, values(False), strict=True):
+        assert np.allclose(ours, plain, atol=1e-12)
 
 
 def test_a_belief_does_not_depend_on_what_was_drawn_before(crowd):

@@ -3,6 +3,7 @@
 import json
 import math
 import zlib
+from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable
 from fractions import Fraction
@@ -121,9 +122,7 @@ class Ledger:
         self.gold: dict[int, int] = {}
         self.gold_weights: dict[int, float] = {}
         self.annotators: dict[str, int] = {}
-        self.vote_items: list[int] = []
-        self.vote_annotators: list[int] = []
-        self.vote_labels: list[int] = []
+        self.vote_items, self.vote_annotators, self.vote_labels = (array("q") for _ in range(3))
         self.vote_values: dict[str, dict[int, float]] = {}
         self.opinions = Opinions()
         self.latest: dict[str, Event] = {}

@@ -57,10 +57,9 @@ class Calibration:
 
         def gains(answers: np.ndarray) -> np.ndarray:
             rows = answers.transpose(2, 0, 1)
-            mean = rows.mean(axis=1)
-            moves = rows - mean[:, None]
-            each = np.einsum("ysn,ysn->yn", stakes @ moves, moves) / (mean + 1e-12)
-            return each.sum(axis=0) / len(answers) ** 2
+            # The margins are centred, so the answers need not be.
+            each = np.einsum("ysn,ysn->yn", stakes @ rows, rows) / (rows.mean(axis=1) + 1e-12)
+            return each.sum(axis=0).clip(min=0) / len(answers) ** 2
 
         stated = [] if data.panel is None else data.panel["accuracy"].dropna().index.tolist()
         each = {EXPERT: gains(draws)}

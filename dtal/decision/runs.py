@@ -41,7 +41,10 @@ def best_rate(
             left, votes = left[after].sum(axis=1), chances[n] + votes[after].sum(axis=1)
             go_on = (left + rate * votes < stops[n]) & (n + 1 < room)
             left, votes = np.where(go_on, left, stops[n]), votes * go_on
-        rate = np.maximum(rate, (now - left.sum(axis=0)) / (1 + votes.sum(axis=0)))
+        reached = (now - left.sum(axis=0)) / (1 + votes.sum(axis=0))
+        if (reached <= rate).all():
+            break
+        rate = np.maximum(rate, reached)
     return rate
 
 

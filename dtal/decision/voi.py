@@ -125,8 +125,10 @@ class _View(Assessment):
         owed = min(labels, _START_GOLD) * state.prices.of(EXPERT) / 2 / (dearest or np.inf)
         if due + owed > 0 and labels and self._valuation.favourite() == EXPERT:
             due += owed
+        if due <= 0:
+            return []
         rng, wanted = state.rng(), list[tuple[int, str]]()
-        for item in state.seed_items(_MOST_START_ITEMS if due > 0 else 0).tolist():
+        for item in state.seed_items(_MOST_START_ITEMS).tolist():
             if len(wanted) >= due:
                 break
             able = [offer.who for offer in crowd if item in offer.rows]

@@ -13,6 +13,7 @@ from dtal.errors import InputError
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
+from dtal.inference.factors import Factors
 from dtal.inference.predictive import Predictive
 from dtal.inference.tallies import tallies
 
@@ -105,6 +106,10 @@ class Belief:
 
         return np.split(self._by_item(("ahead", slot, depth), with_tallies), starts[1:], axis=2)
 
+    @cached_property
+    def _factors(self) -> Factors | None:
+        return Factors.of(self._model, self._draws, self._batch)
+
     def _slot(self, who: Any) -> int | None:
         return None if who in (None, ANYONE) else self._predictive.estimate.slot(who)
 
@@ -152,6 +157,9 @@ class Belief:
         if self._recent is not None and np.array_equal(self._recent[0], rows):
             yield self._recent
             return
+        if self._factors is not None:
+            yield rows, self._factors.joint(self._batch, rows)
+            return
         k, model = len(self.classes), self._model
         each = k * k * grid_size(model)
         # Small blocks stay in the processor's cache, but each scores the annotators' votes again.
@@ -182,6 +190,8 @@ class Belief:
     def _answers(self, slot: int | None, contexts: np.ndarray) -> np.ndarray:
         batch, model = self._batch, self._model
         who, share = self._predictive.answerers(slot)
+        if self._factors is not None:
+            return self._factors.answers(who, share, contexts)
         each = len(who) * batch.table_cells(model)
         tables = []
         for block in np.array_split(

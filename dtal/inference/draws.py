@@ -16,7 +16,7 @@ from dtal.inference.isolation import evaluating, isolated
 from dtal.inference.laplace import approximate
 from dtal.inference.likelihood import Draw
 from dtal.inference.mapping import over
-from dtal.inference.refining import refined
+from dtal.inference.refining import recentred, refined
 from dtal.models.base import LabelModel
 from dtal.progress import working
 
@@ -68,7 +68,7 @@ def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int, refin
             objective.origin = fit_map(objective).theta[0, 0]
             fit.cache.pop("laplace", None)
         if "laplace" not in fit.cache:
-            fit.cache["laplace"] = approximate(objective)
+            fit.cache["laplace"] = recentred(objective, approximate(objective))
         theta = torch.tensor(fit.cache["laplace"].sample(count))
         if refine:
             with working("drawing"), isolated(0):  # the same, whether or not that was cached

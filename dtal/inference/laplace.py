@@ -29,7 +29,7 @@ class Laplace:
     """θ = mode + widths · (axes a + what ``basis`` leaves of e), for normal e and split normal a.
 
     Attributes:
-        mode, widths: (P,) the unconstrained estimate, and each parameter's own scale.
+        mode, widths: (P,) the unconstrained centre, and each parameter's own scale.
         basis, axes: (P, R) the orthonormal subspace, and a root of its covariance.
         sides: (2, R) the widths of a below and above 0.
     """
