@@ -173,6 +173,7 @@ def test_remembered_rows_and_small_blocks_change_nothing(point, monkeypatch):
     later = point.condition(pd.DataFrame({"item": [5, 70], "annotator": "new", "label": 1}), {9: 0})
     quick = later.belief(8)
     monkeypatch.setattr(belief_module, "_CELLS", 2000)
+    monkeypatch.setattr("dtal.inference.factors._CELLS", 0)
     fresh = replace(later, estimate=replace(later.estimate)).belief(8)
     assert np.allclose(quick.ahead("anyone", 3)[2], fresh.ahead("anyone", 3)[2])
     assert np.allclose(quick.outcomes(WHO), fresh.outcomes(WHO))
@@ -215,7 +216,7 @@ def test_a_belief_follows_a_curved_ridge_that_a_gaussian_cannot(crowd):
         for refine in (False, True)
     )
     assert fit.params["across"] == pytest.approx(0, abs=0.05)
-    assert centred["across"].mean() == pytest.approx(0.5, abs=0.15)
+    assert centred["across"].mean() == pytest.approx(0.5, abs=0.3)  # 16 pairs of probes: sd 0.18
     assert refined["across"].mean() == pytest.approx(0.5, abs=0.15)
     assert refined["along"].std() == pytest.approx(1, abs=0.15)
 

@@ -10,6 +10,7 @@ import dtal
 from dtal.decision.bounds import most_hits_so_far
 from dtal.decision.recall import UNKNOWN, stratify
 from dtal.decision.shares import shares
+from dtal.decision.valuation import belief_for_deciding
 
 pytestmark = pytest.mark.filterwarnings("ignore::dtal.DataWarning")
 TRUTH = (np.random.default_rng(0).random(300) < 0.25).astype(int)
@@ -107,7 +108,7 @@ def test_a_plan_changes_nothing_and_ends_where_all_is_known(tmp_path):
     job = start(tmp_path / "c", 30_000, prices=dtal.Prices(max_votes=5))
     before, plan, status = job.history(), job.plan(), job.status()
     assert job.history().equals(before)
-    chances = job.posterior().belief(32).probabilities.mean(axis=0)
+    chances = belief_for_deciding(job.posterior(), 32).probabilities.mean(axis=0)
     over_draws = (chances @ job.loss.table([0, 1])).min(axis=1).sum()
     assert plan["loss"][0] == pytest.approx(over_draws, rel=0.1)
     assert plan["loss_low"][0] < status["expected_loss"] < plan["loss_high"][0]
