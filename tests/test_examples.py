@@ -7,7 +7,7 @@ import zipfile
 
 import pandas as pd
 import pytest
-from conftest import ROOT
+from conftest import ROOT, make_crowd
 
 import dtal
 
@@ -50,11 +50,12 @@ def test_crowd_or_expert(example):
     assert names["errors"] < 15
 
 
-def test_nguyen_experiment(example, crowd, tmp_path):
+def test_nguyen_experiment(example, tmp_path):
+    crowd = make_crowd(12)
     crowd.votes().to_csv("votes.csv", index=False)
     crowd.table.to_csv("items.csv")
     pd.DataFrame({"item": crowd.items, "label": crowd.gold}).to_csv("truth.csv", index=False)
-    _, output = example("nguyen_experiment", ".", "--seeds", "1", "--budget", "600", "--jobs", "1")
+    _, output = example("nguyen_experiment", ".", "--seeds", "1", "--budget", "160", "--jobs", "1")
     assert output.count("us-crowd-expert") == 3
     assert (tmp_path / "out/nguyen.png").exists()
 

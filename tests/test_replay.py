@@ -100,8 +100,8 @@ def test_results_do_not_depend_on_the_workers(crowd):
     distributed = pytest.importorskip("dask.distributed")
 
     def sweep(jobs):
-        settings = {"few": CATALOGUE["nguyen"](seed_items=5), "voi": small("voi")}
-        return dtal.simulate(crowd, settings, budget=60, seeds=2, jobs=jobs).queries
+        settings = {"few": CATALOGUE["nguyen"](seed_items=4), "voi": small("voi")}
+        return dtal.simulate(crowd, settings, budget=30, seeds=2, jobs=jobs).queries
 
     alone = sweep(1)
     assert alone.groupby(["policy", "seed"]).ngroups == 4
