@@ -1,6 +1,7 @@
 """The decision layer against exact enumeration, written in NumPy from the models' equations."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -30,6 +31,7 @@ def joint(posterior, item, more=()):
     k, mine = len(data.classes), data.item == item
     eye, prior = np.eye(k), p["truth_prevalence"]
 
+    @cache
     def vote(t, seen, u):
         if "logits" in p:
             return softmax(p["logits"][:, t, seen] + p["ease"][:, [seen]] * u * eye[seen], axis=1)

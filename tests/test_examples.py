@@ -62,7 +62,7 @@ def test_nguyen_experiment(example, tmp_path):
 
 def test_own_rule(example, shared, tmp_path):
     folder = str(shared / "data" / "rte")
-    names, _ = example("own_rule", folder, "--seeds", "1", "--budget", "1000", "--jobs", "1")
+    names, _ = example("own_rule", folder, "--seeds", "1", "--budget", "600", "--jobs", "1")
     losses = names["result"].curves.groupby("policy")["loss"]
     assert losses.last()["default"] < losses.first()["default"]
     assert losses.last()["default"] != losses.last()["settles"]

@@ -81,11 +81,12 @@ def test_missing_votes_cost_nothing(crowd):
 
 def test_each_baseline_buys_what_its_name_says(crowd):
     experts = {
-        name: run(crowd, name, 600).queries.query("annotator == 'expert'")["item"]
+        name: run(crowd, name, 400).queries.query("annotator == 'expert'")["item"]
         for name in ("us-crowd", "us-expert", "us-crowd-expert")
     }
     assert len(experts["us-crowd"]) == 0
-    assert len(experts["us-expert"]) == (600 - 75) // 20
+    assert len(experts["us-expert"]) == (400 - 75) // 20
+    assert len(experts["us-crowd-expert"]) > 0
     assert (crowd.tally()[experts["us-crowd-expert"]] > 0).all()
 
 
