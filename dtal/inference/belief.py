@@ -158,7 +158,8 @@ class Belief:
             yield self._recent
             return
         if self._factors is not None:
-            yield rows, self._factors.joint(self._batch, rows)
+            self._recent = rows, self._factors.joint(self._batch, rows)
+            yield self._recent
             return
         k, model = len(self.classes), self._model
         each = k * k * grid_size(model)

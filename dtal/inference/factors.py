@@ -52,14 +52,15 @@ class Factors:
 
     def joint(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
         """(rows, S, K, M) p(true class, state | labels), for rows in increasing order."""
-        (_, count, k, m), given = self.unlabelled.shape, np.isin(batch.item, rows)
+        (_, count, _, m), given = self.unlabelled.shape, np.isin(batch.item, rows)
         item, table = batch.item[given], self.votes.reshape(-1, count * m)
         kind = batch.context[item] * batch.annotators + batch.annotator[given]
         cells = rows.searchsorted(item), kind * batch.answers + batch.label[given]
         said = counted(*cells, (len(rows), len(table))) @ table
-        terms, gold = self.unlabelled[rows], batch.gold[rows, None]
+        terms = self.unlabelled[rows]
         terms += said.reshape(-1, count, 1, m)
-        terms.swapaxes(1, 2)[(gold != np.arange(k)) & (gold != NO_GOLD)] = -np.inf
+        if batch.clamp is not None:
+            terms += batch.clamp.numpy().T[rows, None, :, None]
         return torch.from_numpy(terms).flatten(2).softmax(2).numpy().reshape(terms.shape)
 
     def answers(self, who: np.ndarray, share: np.ndarray, contexts: np.ndarray) -> np.ndarray:

@@ -94,12 +94,12 @@ class RoughBatch:
 
     def _blocks(self, counts: Any, weights: np.ndarray) -> list[Block]:
         step = max(_BLOCK // (self.batch.classes * grid_size(self.model)), counts.shape[1])
-        return [
-            (rows, _Counts(part), _Counts(part.T.tocsr()), torch.tensor(weights[rows]).float())
-            for start in range(0, len(weights), step)
-            for rows in [slice(start, start + step)]
-            for part in [counts[rows]]
-        ]
+        blocks = []
+        for start in range(0, len(weights), step):
+            rows = slice(start, start + step)
+            part, weight = counts[rows], torch.tensor(weights[rows]).float()
+            blocks.append((rows, _Counts(part), _Counts(part.T.tocsr()), weight))
+        return blocks
 
     def sums(self, table: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Σ_i log Σ_s exp(start[i, s] + (counts @ table)[i, s]), and its slope by each argument.

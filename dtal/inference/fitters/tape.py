@@ -114,7 +114,9 @@ class Tape(TorchDispatchMode):
         self._seen.append(tensor)
         self._places[id(tensor)] = place
 
-    def _add(self, run: Any, arguments: Sequence[Any], result: Any, writes: bool = False) -> None:
+    def _add(
+        self, run: Callable[..., Any], arguments: Sequence[Any], result: Any, writes: bool = False
+    ) -> None:
         given, first = [self._place(each) for each in arguments], len(self._values)
         several = isinstance(result, list | tuple)
         for each in result if several else [result]:
