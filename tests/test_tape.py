@@ -90,12 +90,16 @@ def written_through_a_view(x):
         lambda x: x.view(2, 3) @ x.view(3, 2) + x @ x + (x[:2] @ x.view(2, 3)).sum(),
         lambda x: torch.xlogy(x - x, x - x) + torch.xlogy(x, x) + softplus(30 * x - 60),
         lambda x: torch.func.grad(lambda y: softplus(y).sum() + softplus(y, 2, 1).sum())(x),
+        lambda x: torch.zeros_like(x).add_(x) + x.new_full((6,), 2.0).mul_(x) + x.clone().exp_(),
+        lambda x: x.view(1, 2, 3)[torch.tensor([[0], [0]]), :, torch.tensor([2, -3])].flatten(),
+        lambda x: x.view(2, 3).T.contiguous().view(6)[torch.arange(6) % 2 == 0],
     ],
 )
 def test_numpy_steps_give_what_torch_does(function):
     first, second = torch.linspace(0.1, 3, 12, dtype=torch.float64).split(6)
     tape = Tape(lambda x: [function(x)], first)
     assert tape.sound
+    tape(first + 1)
     torch.testing.assert_close(tape(second)[0], function(second), equal_nan=True)
 
 

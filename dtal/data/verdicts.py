@@ -19,15 +19,13 @@ def label_table(
 
     ``loss`` is indexed [truth, label], and ``classified`` says whether features were used.
     """
-    risks = probabilities @ loss
+    risks = loss.T @ probabilities.T
     if labels is None:
-        labels = risks.round(9).argmin(axis=1)  # rounding noise must not break a tie
-    best, second = np.partition(risks, 1, axis=1)[:, :2].T
+        labels = risks.round(9).argmin(axis=0)  # rounding noise must not break a tie
+    rivals = ((1 - _UNDECIDED) * risks < (1 + _UNDECIDED) * risks.min(axis=0)).sum(axis=0)
     votes, known = data.vote_counts, data.gold != NO_GOLD
     sources = ["gold", "classifier" if classified else "prior", "undecided", "votes"]
-    source = np.select(
-        [known, votes == 0, second - best < _UNDECIDED * (second + best)], [0, 1, 2], 3
-    )
+    source = np.select([known, votes == 0, rivals > 1], [0, 1, 2], 3)
     return pd.DataFrame(
         {
             "label": pd.Index(data.classes)[np.where(known, data.gold, labels)],

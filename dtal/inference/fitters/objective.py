@@ -219,7 +219,8 @@ class Objective:
         values, vectors = torch.linalg.eigh(bend.nan_to_num(0.0, 0.0, 0.0))
         information = pulls.T @ pulls / len(pulls) + (vectors * values.abs()) @ vectors.T
         information += torch.where(pulls.any(0), 0.01, widths**-2).diag()
-        return torch.linalg.cholesky(information).inverse().T
+        root = torch.linalg.cholesky(information)
+        return torch.linalg.solve_triangular(root.T, torch.eye(size), upper=True)
 
     def curvatures(
         self, theta: Tensor, sample: Iterable[Batch], probes: int

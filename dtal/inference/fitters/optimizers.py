@@ -6,6 +6,7 @@ estimated probability is never exactly 0 or 1.
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,21 +56,24 @@ def climb(
     history: list[float] = []
     enough = tolerance * objective.labels
     rough = tolerance >= 1e-6
-    times = torch.mul if widths.ndim == 1 else torch.matmul
+    origin, scales = (each.detach().cpu().numpy() for each in (start, widths))
+    times: Any = np.multiply if widths.ndim == 1 else np.matmul
 
     def position(step: np.ndarray) -> Tensor:
-        return start + times(units, torch.tensor(step))
+        return torch.as_tensor(origin + times(units, step))
 
     def descent(step: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = first if not step.any() else measure(position(step))
-        if not np.isfinite(value) or not bool(gradient.isfinite().all()):
+        if not np.isfinite(value) or not np.isfinite(gradient).all():
             return 1e6 + 2 * abs(first[0]), np.zeros_like(step)  # sends the line search back
-        return -value, (times(-gradient, widths) * reach).cpu().numpy()
+        return -value, times(gradient, scales) * -reach
 
-    def measure(theta: Tensor) -> tuple[float, Tensor]:
+    def measure(theta: Tensor) -> tuple[float, np.ndarray]:
         if terms is None:
-            return objective.repeated(theta, rough)
-        return objective.value_and_gradient(theta, terms)
+            value, gradient = objective.repeated(theta, rough)
+        else:
+            value, gradient = objective.value_and_gradient(theta, terms)
+        return value, gradient.cpu().numpy()
 
     def settled() -> bool:
         return len(history) > 3 and history[-1] - history[-4] < enough
@@ -86,8 +90,8 @@ def climb(
     history.append(first[0])
     # SciPy's first step has length 1. Make that a tenth of a Newton step: a longer one can leap
     # over chance level into the mirror-image mode, where every annotator is a liar.
-    reach = max(0.1 * float(times(first[1], widths).norm()), 1e-3)
-    units = widths * reach
+    reach = max(0.1 * float(np.linalg.norm(times(first[1], scales))), 1e-3)
+    units = scales * reach
     result = minimize(
         descent,
         np.zeros(len(start)),

@@ -23,6 +23,7 @@ _IN_NUMPY: dict[tuple[str, int], Callable[..., Any]] = {
     ("tanh_backward", 2): lambda slope, y: slope * (1 - y * y),
     ("xlogy", 2): xlogy,
 }
+_FILLS = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
 _SMALL = 4096  # numbers; with more, torch's loops are the quicker
 _FEW = 256  # the same, for NumPy's slow logaddexp
 
@@ -36,15 +37,25 @@ class Step(NamedTuple):
     writes: bool = False
 
 
-def in_numpy(name: str, args: Sequence[Any], result: Any) -> tuple[Any, Sequence[Any]] | None:
+def in_numpy(
+    name: str, args: Sequence[Any], named: dict[str, Any], result: Any
+) -> tuple[Any, Sequence[Any]] | None:
     """The function of arrays that does what this torch operator just did, and its arguments."""
-    tensors = [each for each in (result, *args) if isinstance(each, Tensor)]
-    if not isinstance(result, Tensor) or not all(map(_plain, tensors)):
+    if not isinstance(result, Tensor) or not _plain(result) or not result.is_contiguous():
         return None
-    if not result.is_contiguous():
+    if name in _FILLS:  # a copy, since a later step may write into it
+        return np.copy, [result.clone()]
+    if not all(_plain(each) for each in args if isinstance(each, Tensor)):
+        return None
+    if name == "clone":
+        return np.copy, args[:1]
+    if named:
         return None
     if name in ("view", "squeeze", "unsqueeze"):
         return operator.methodcaller("reshape", tuple(result.shape)), args[:1]
+    if name == "index":  # by constants, or the tape is not used
+        index = tuple(slice(None) if each is None else each.numpy() for each in args[1])
+        return operator.itemgetter(index), args[:1]
     if name == "softplus_backward" and tuple(args[2:]) == (1, 20):
         return lambda slope, x: slope * expit(x), args[:2]
     if name == "sum" and not args[0].ndim:

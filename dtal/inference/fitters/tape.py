@@ -75,7 +75,7 @@ class Tape(TorchDispatchMode):
         elif isinstance(result, Tensor) and _same_view(result, args[0]) and self._varies(args[0]):
             self._keep(result, self._places[id(args[0])])
             return result
-        elif not named and (quick := in_numpy(op._opname, args, result)):
+        elif quick := in_numpy(op._opname, args, named, result):
             self._add(*quick, result)
             self._numpy.add(len(self._values) - 1)
             return result
