@@ -238,6 +238,22 @@ def test_a_small_pools_tables_give_what_the_model_does(monkeypatch, crowd, model
         assert np.allclose(ours, plain, atol=1e-12)
 
 
+@pytest.mark.parametrize("change", ["labels", "weights", "panel", "vote features"])
+def test_new_labels_are_arranged_as_if_from_nothing(crowd, change):
+    posterior = dtal.fit(crowd.without_gold().take_votes(crowd.annotator > 0))
+    changes = {
+        "labels": {},
+        "weights": {"weights": np.linspace(0, 2, len(crowd.items))},
+        "panel": {"panel": pd.DataFrame({"accuracy": [0.9], "group": [""]}, [WHO])},
+        "vote features": {"vote_features": ("seconds",), "vote_values": crowd.label[:, None] * 1.0},
+    }
+    data, fit = replace(crowd, **changes[change]), posterior.estimate
+    ours, plain = (e.batch(posterior.model, data) for e in (fit, replace(fit, arranged=None)))
+    assert (ours.crowd is fit.arranged[1].crowd) == (change == "labels")
+    for name in ("truth_x", "context", "item", "annotator", "label", "gold", "vote_values"):
+        assert np.array_equal(getattr(ours, name), getattr(plain, name))
+
+
 def test_a_belief_does_not_depend_on_what_was_drawn_before(crowd):
     first, second = (dtal.fit(crowd.without_gold(), "bernoulli") for _ in range(2))
     dtal.score(first)

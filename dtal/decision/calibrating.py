@@ -58,7 +58,8 @@ class Calibration:
         def gains(answers: np.ndarray) -> np.ndarray:
             rows = answers.transpose(2, 0, 1)
             # The margins are centred, so the answers need not be.
-            each = np.einsum("ysn,ysn->yn", stakes @ rows, rows) / (rows.mean(axis=1) + 1e-12)
+            moving = rows[:1] if len(rows) == 2 else rows  # two answers move them equally far
+            each = np.einsum("ysn,ysn->yn", stakes @ moving, moving) / (rows.mean(axis=1) + 1e-12)
             return each.sum(axis=0).clip(min=0) / len(answers) ** 2
 
         stated = [] if data.panel is None else data.panel["accuracy"].dropna().index.tolist()

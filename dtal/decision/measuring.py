@@ -4,6 +4,7 @@ Gold that is chosen by doubt alone says nothing of the errors that the model is 
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -24,9 +25,15 @@ class Lottery:
     """
 
     def __init__(self, view: Assessment) -> None:
-        state = view.state
-        self._rng, self._view = np.random.default_rng([state.seed, state.asked, 2]), view
-        self._open, self._asked = state.available(EXPERT), int(state.settled.sum())
+        self._view, self._asked = view, int(view.state.settled.sum())
+
+    @cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng([self._view.state.seed, self._view.state.asked, 2])
+
+    @cached_property
+    def _open(self) -> np.ndarray:
+        return self._view.state.available(EXPERT)
 
     def draw(self, best: int, busy: np.ndarray) -> Query:
         """``busy`` (N,) marks the items that have just been put to the crowd."""

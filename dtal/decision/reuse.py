@@ -9,7 +9,7 @@ import numpy as np
 def by_item(
     memo: dict[Any, Any], key: Hashable, work: Callable[..., np.ndarray], *inputs: np.ndarray
 ) -> np.ndarray:
-    """(N,) ``work(*inputs)``, redone only on the items whose inputs differ from the last call's.
+    """(N, ...) ``work(*inputs)``, redone only on the items whose inputs have changed.
 
     Each input has the items on its first axis, and must not be changed afterwards.
     """
@@ -20,7 +20,7 @@ def by_item(
         pairs = zip(before, inputs, strict=True)
         changed = [(old != new).any(axis=tuple(range(1, new.ndim))) for old, new in pairs]
         if len(rows := np.flatnonzero(np.any(changed, axis=0))):
-            values = values.copy()
+            values = values.copy("K")
             values[rows] = work(*(each.T.take(rows, axis=-1).T for each in inputs))
     memo[key] = inputs, values
     return values

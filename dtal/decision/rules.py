@@ -3,7 +3,7 @@
 ``loss`` is the (K, K) matrix of `Loss.table`, indexed [true class, label].
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ Rule = Callable[[Belief, Any, np.ndarray], Any]
 
 def loss_reduction(belief: Belief, who: Any, loss: np.ndarray) -> np.ndarray:
     """The expected fall in the least expected loss of the item's label."""
-    return loss_reductions(belief, who, loss, 1)[:, 0]
+    return loss_reductions(belief.ahead(who), loss)[:, 0]
 
 
 def information_gain(belief: Belief, who: Any, loss: np.ndarray) -> np.ndarray:
@@ -40,9 +40,8 @@ RULES: dict[str, Rule] = {
 }
 
 
-def loss_reductions(belief: Belief, who: Any, loss: np.ndarray, depth: int) -> np.ndarray:
-    """(N, at most depth) `loss_reduction` by the next 1, 2, ... answers together."""
-    runs = belief.ahead(who, depth)
+def loss_reductions(runs: Sequence[np.ndarray], loss: np.ndarray) -> np.ndarray:
+    """(N, runs) `loss_reduction` by the next 1, 2, ... answers together, from `Belief.ahead`."""
     now = (loss.T @ runs[0].T.sum(axis=0)).min(axis=0)
     gains = np.array([now - (loss.T @ joint.T).min(axis=1).sum(axis=0) for joint in runs]).T
     return np.where(gains > 1e-12, gains, 0.0)

@@ -66,13 +66,15 @@ def gain_per_vote(gains: np.ndarray, pending: np.ndarray, room: np.ndarray) -> n
     return np.where((run > 0) & (run <= room), (gains - base) / np.maximum(run, 1), 0.0).max(axis=0)
 
 
-def _thrift(loss: np.ndarray, gains: np.ndarray, room: np.ndarray, *runs: np.ndarray) -> np.ndarray:
+def _run_values(loss: np.ndarray, room: np.ndarray, *runs: np.ndarray) -> np.ndarray:
+    """(N, 1 + runs) an `Offer`'s ``thrift``, then its ``gains``."""
+    gains = loss_reductions(runs, loss)
     fixed, thrift = gain_per_vote(gains, 0 * room, room), np.ones(len(room))
-    live = np.flatnonzero(fixed > 0)
-    ahead = [run.T.take(live, axis=2).T for run in runs]
-    rate = best_rate(ahead, lambda joint: (loss.T @ joint).min(axis=-2), room[live], fixed[live])
-    thrift[live] = rate / fixed[live]
-    return thrift
+    if len(live := np.flatnonzero(fixed > 0)):
+        ahead, fixed = [run.T.take(live, axis=2).T for run in runs], fixed[live]
+        rate = best_rate(ahead, lambda joint: (loss.T @ joint).min(axis=-2), room[live], fixed)
+        thrift[live] = rate / fixed
+    return np.vstack([thrift, gains.T]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,15 +108,15 @@ class Valuation:
 
     def _offer(self, who: str, rows: np.ndarray) -> Offer:
         loss = self.state.loss
-        if self.rule is loss_reduction:
-            gains = loss_reductions(self.belief, who, loss, self.depth)
-        else:
-            gains = gains_by(self.rule, self.belief, who, loss)[:, None]
         credit, boost, thrift = np.zeros(len(rows)), 1.0, np.ones(len(rows))
-        if gains.shape[1] > 1:
-            inputs = gains, self._room, *self.belief.ahead(who, self.depth)
-            key = "thrift", who, loss.tobytes()
-            thrift = by_item(self.memo, key, partial(_thrift, loss), *inputs)[rows]
+        if self.rule is not loss_reduction:
+            gains = gains_by(self.rule, self.belief, who, loss)[:, None]
+        elif len(runs := self.belief.ahead(who, self.depth)) == 1:
+            gains = loss_reductions(runs, loss)
+        else:
+            key = "runs", who, loss.tobytes()
+            values = by_item(self.memo, key, partial(_run_values, loss), self._room, *runs)
+            thrift, gains = values[rows, 0], values[:, 1:]
         if self.teacher is not None:
             credit, boost = self.teacher.credit(who, rows), self.teacher.boost(who)
         return Offer(who, self.state.prices.of(who), rows, gains[rows], thrift, credit, boost)

@@ -42,6 +42,23 @@ def make_batch(
     return replace(_arranged(model, data, crowd, held_out), earlier=tuple(batches))
 
 
+def relabelled(model: LabelModel, fitted: LabelData, batch: Batch, data: LabelData) -> Batch | None:
+    """The batch of ``fitted`` with the labels of ``data``, if nothing else in it would differ."""
+    shared = "items", "classes", "leans", "features", "weights", "roster", "panel", "earlier"
+    same = all(getattr(data, name) is getattr(fitted, name) for name in shared)
+    if not same or data.vote_features or fitted.vote_features:
+        return None
+    data = as_seen(model, data)
+    return replace(
+        batch,
+        item=data.item,
+        annotator=_slots(data, batch.crowd.ids),
+        label=data.label,
+        gold=data.gold,
+        vote_values=np.empty((len(data.item), 0)),
+    )
+
+
 def _slots(data: LabelData, known: pd.Index) -> np.ndarray:
     if known is data.annotators:
         return data.annotator
@@ -156,4 +173,5 @@ def _coarse(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if logits.shape[1] > 2:
         return 2 * np.eye(logits.shape[1]), logits.argmax(axis=1)
     halves = np.rint(2 * (logits[:, 1] - logits[:, 0])).clip(-20, 20).astype(int)
-    return np.arange(-20, 21)[:, None] * [-0.25, 0.25], halves + 20
+    least = halves.min(initial=0)
+    return np.arange(least, halves.max(initial=0) + 1)[:, None] * [-0.25, 0.25], halves - least

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from dtal.data.labels import LabelData
-from dtal.inference.arranging import make_batch
+from dtal.inference.arranging import make_batch, relabelled
 from dtal.inference.batch import Batch
 from dtal.inference.crossfit import Classifier
 from dtal.inference.likelihood import Draw
@@ -96,6 +96,9 @@ class Estimate:
 
     def batch(self, model: LabelModel, data: LabelData) -> Batch:
         """Arrange the pool that was fitted, with any labels."""
-        if self.arranged is not None and self.arranged[0] is data:
-            return self.arranged[1]
+        if self.arranged is not None:
+            if self.arranged[0] is data:
+                return self.arranged[1]
+            if (batch := relabelled(model, *self.arranged, data)) is not None:
+                return batch
         return make_batch(model, data, self.annotators, self.held_out, self.scaling)

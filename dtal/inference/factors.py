@@ -52,7 +52,8 @@ class Factors:
 
     def joint(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
         """(rows, S, K, M) p(true class, state | labels), for rows in increasing order."""
-        (_, count, _, m), given = self.unlabelled.shape, np.isin(batch.item, rows)
+        _, count, _, m = self.unlabelled.shape
+        given = np.flatnonzero(np.bincount(rows, minlength=len(batch))[batch.item])
         item, table = batch.item[given], self.votes.reshape(-1, count * m)
         kind = batch.context[item] * batch.annotators + batch.annotator[given]
         cells = rows.searchsorted(item), kind * batch.answers + batch.label[given]
