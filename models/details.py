@@ -55,9 +55,18 @@ def answer(
     says of the item effect.
     """
     if "leans" not in params:
-        # With the votes last in memory, normalising over a few classes is twice as quick.
-        return dist.Categorical(logits=logits.mT.contiguous().mT)
+        return _categorical(logits)
     says = params["tell"][truth] + params["clear"][truth] * effect[..., None]
     leans, weights = params["leans"], (params["style"][annotator] + says).exp()
     shares = (logits.softmax(-1) / (weights @ leans)) @ leans.T
     return dist.Categorical(weights * (shares + 1 - leans.sum(1)))
+
+
+def _categorical(logits: Tensor) -> Distribution:
+    """``Categorical(logits=logits)``, whose own way of normalising takes three times as long.
+
+    ``logits`` are (..., V, A). The result has the votes first in memory, as their sums want it.
+    """
+    result = dist.Categorical(logits=torch.zeros(logits.shape[-1])).expand(logits.shape[:-1])
+    result.logits = logits.movedim((-2, -1), (0, 1)).log_softmax(1).movedim((0, 1), (-2, -1))
+    return result

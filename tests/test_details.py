@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from conftest import ROOT, Glad, make_crowd
 from scipy import sparse
 from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import dtal
+from dtal.models.details import answer
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::dtal.DataWarning"),
@@ -234,3 +236,15 @@ def test_the_model_in_the_manual(data):
     ).params
     assert expit(params["haste"].item()) > 0.6
     assert params["ability"][0, 1:12:2].mean() > params["ability"][0, 0:12:2].mean()
+
+
+@pytest.mark.parametrize("shape", [(5, 2), (3, 6, 5, 3)])
+def test_plain_answers_have_the_softmax_of_their_logits(shape):
+    logits = 30 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    ours = answer({}, None, None, None, logits)
+    plain = torch.distributions.Categorical(logits=logits)
+    assert ours.batch_shape == plain.batch_shape == ours.sample().shape
+    wider = 2, *plain.batch_shape
+    labels = torch.ones(wider, dtype=torch.long)
+    torch.testing.assert_close(ours.probs, plain.probs)
+    torch.testing.assert_close(ours.expand(wider).log_prob(labels), plain.log_prob(labels))

@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
+import numpy as np
 import pyro
 import scipy.linalg  # noqa: F401  (loads its BLAS, for the controller to find)
 import torch
@@ -52,6 +54,15 @@ def evaluating() -> Iterator[None]:
             torch.distributions.Distribution.set_default_validate_args(validating)
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Spare each step of a fit the page faults on its tensors, which can double its time.
+
+    glibc keeps twice the largest block, up to 32 MiB, that it has seen freed; see mallopt(3).
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 @contextmanager
 def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
     """As `evaluating`, on a device, with a seeded RNG and an empty parameter store."""
@@ -60,6 +71,7 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
         target = torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"torch cannot use the device {device!r}: {error}") from None
+    _keep_freed_memory()
     with ExitStack() as stack:
         stack.enter_context(evaluating())
         stack.enter_context(pyro.get_param_store().scope())

@@ -237,8 +237,9 @@ class Objective:
             terms = log_marginal(self.model, trace.draw, batch)
             signs = _signs(terms.expand(probes, -1))
             signs *= 1.0 if batch.weights is None else torch.tensor(batch.weights)
-            pulls = over(partial(_gradient, terms, theta), signs, batch.cells(self.model))
-            fisher += (pulls**2).sum(0)
+            pull, cells = partial(_gradient, terms, theta), batch.cells(self.model)
+            pulls = map(pull, signs) if cells > _TOGETHER else over(pull, signs, cells)
+            fisher += sum(each**2 for each in pulls)
         fisher *= self._items / (probes * max(sum(map(len, sample)), 1))
         slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
         site = torch.arange(len(self._sizes)).repeat_interleave(torch.tensor(self._sizes))
