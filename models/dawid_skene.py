@@ -34,7 +34,8 @@ class DawidSkene(AnnotatorModel):
         with space.plate("class", "vote"):
             crowd = pyro.sample("crowd", dist.Normal(0.0, 1.5))
         ability = space.pooled("ability", skill, 0.6, limit=k - 1.0)
-        centre = crowd + ability[:, None, None] * eye
+        # Rows that sum to zero give the same votes, and a quicker fit.
+        centre = crowd - crowd.mean(-1, keepdim=True) + ability[:, None, None] * (eye - 1 / k)
         # Too few votes fall in a cell to learn how far the cells spread.
         logits = space.pooled(
             "logits", centre, 1.0, "class", "vote", information=0.3 / k**2, learn=False

@@ -50,8 +50,8 @@ def test_items_with_the_same_votes_are_summed_once(monkeypatch, model):
     with isolated(0):
         objective = Objective(posterior.model, twice)
         exact, quick = (objective.value_and_gradient(objective.origin, rough=r) for r in (0, 1))
-    [(*_, weights)] = objective._rough[objective.batch]._patterns
-    assert len(weights) < 150 and weights.sum() == 300
+    [block] = objective._rough[objective.batch]._patterns
+    assert block.size < 150 and block.weights.sum() == 300
     assert quick[0] == pytest.approx(exact[0], rel=1e-6)
     assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
 

@@ -20,9 +20,12 @@ def label_table(
     ``loss`` is indexed [truth, label], and ``classified`` says whether features were used.
     """
     risks = loss.T @ probabilities.T
+    least = risks.min(axis=0)
     if labels is None:
-        labels = risks.round(9).argmin(axis=0)  # rounding noise must not break a tie
-    rivals = ((1 - _UNDECIDED) * risks < (1 + _UNDECIDED) * risks.min(axis=0)).sum(axis=0)
+        labels = np.zeros(len(least), dtype=int)
+        for k in reversed(range(len(risks))):  # the first of a tie, which rounding must not break
+            np.putmask(labels, risks[k] <= least + 1e-9, k)
+    rivals = (risks < (1 + _UNDECIDED) / (1 - _UNDECIDED) * least).sum(axis=0)
     votes, known = data.vote_counts, data.gold != NO_GOLD
     sources = ["gold", "classifier" if classified else "prior", "undecided", "votes"]
     source = np.select([known, votes == 0, rivals > 1], [0, 1, 2], 3)

@@ -95,6 +95,10 @@ class Batch:
         return plain and self.few_contexts and len(self.item) > _FEW_VOTES
 
     @cached_property
+    def vote_counts(self) -> np.ndarray:
+        return np.bincount(self.item, minlength=len(self))
+
+    @cached_property
     def distinct(self) -> tuple[Tensor, Tensor, SparseMatrix, Tensor]:
         """The M distinct kinds of vote: annotator, x, each item's counts (N, M A), and `kin`."""
         key, kin = self.annotator, np.ones((2, 1))
@@ -226,7 +230,7 @@ class Batch:
             most *= int(np.clip(self.annotators * self.table_cells(model) >> 16, 2, 16))
         else:
             per_vote = states * self.answers + self.vote_x.shape[1]
-            cells = cells + np.bincount(self.item, minlength=len(self)) * per_vote
+            cells = cells + self.vote_counts * per_vote
         if cells.sum() <= most:
             return [self]
         if states not in self._splits:

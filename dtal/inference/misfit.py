@@ -17,6 +17,7 @@ NEXT_STEP = (
 _BINS = 10
 _LEAST_ITEMS, _LEAST_GOLD = 30, 10
 _FAR, _NEARLY_ALL = 0.3, 0.95
+_COMPARED_ITEMS = 20_000  # which give a share to within a hundredth
 _CHECKED_ITEMS, _CHECKED_CELLS, _REPLICATES = 1000, 100_000, 4
 _MISPLACED, _CHANCE = 0.12, 1e-4  # any large crowd refutes any model, so the size counts too
 
@@ -25,15 +26,19 @@ def against_the_vote(data: LabelData, probabilities: np.ndarray) -> dict[str, st
     """How the model's likeliest classes depart from the plain vote, if they do, by kind."""
     if data.scores or data.panel is not None:  # the user has said that votes are not equal
         return {}
-    tally = data.tally()
+    rows = np.flatnonzero(data.vote_counts > 1)
+    if len(rows) > _COMPARED_ITEMS:
+        drawn = np.random.default_rng(0).choice(rows, _COMPARED_ITEMS, replace=False)
+        rows = np.append(drawn[data.gold[drawn] == NO_GOLD], rows[data.gold[rows] != NO_GOLD])
+    tally, gold, probabilities = data.tally()[rows], data.gold[rows], probabilities[rows]
     plain = tally.argmax(axis=1)
-    clear = (2 * tally[np.arange(len(plain)), plain] > data.vote_counts) & (data.vote_counts > 1)
-    known, rows = clear & (data.gold != NO_GOLD), clear & (data.gold == NO_GOLD)
+    clear = 2 * tally[np.arange(len(rows)), plain] > data.vote_counts[rows]
+    known, rows = clear & (gold != NO_GOLD), clear & (gold == NO_GOLD)
     if rows.sum() < _LEAST_ITEMS:
         return {}
     labels, votes = probabilities.argmax(axis=1)[rows], plain[rows]
     apart, top = (labels != votes).mean(), np.bincount(labels).argmax()
-    if known.sum() >= _LEAST_GOLD and (plain != data.gold)[known].mean() > apart / 2:
+    if known.sum() >= _LEAST_GOLD and (plain != gold)[known].mean() > apart / 2:
         return {}  # the gold is against the vote as well
     ours, theirs = (labels == top).mean(), (votes == top).mean()
     if ours >= _NEARLY_ALL and 1 - theirs > 4 * (1 - ours) + _LEAST_GOLD / len(votes):
@@ -51,7 +56,7 @@ def against_the_vote(data: LabelData, probabilities: np.ndarray) -> dict[str, st
 def against_replicates(predictive: Predictive) -> dict[str, str]:
     """A quick form of `dtal.check_agreement`, on a sample of the items."""
     batch = predictive.batch
-    counts = np.bincount(batch.item, minlength=len(batch))
+    counts = batch.vote_counts
     rows = np.flatnonzero(counts > 1)
     if len(rows) < _LEAST_ITEMS:
         return {}
@@ -76,7 +81,7 @@ def agreement_counts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """How many items have each level of agreement: (B,) observed, and (R, B) simulated."""
     batch, k = predictive.batch, predictive.batch.classes
-    counts = np.bincount(batch.item, minlength=len(batch))
+    counts = batch.vote_counts
     bins = int(min(np.median(counts[counts > 1]), _BINS))
 
     def histogram(labels: np.ndarray) -> np.ndarray:

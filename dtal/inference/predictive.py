@@ -156,7 +156,7 @@ class Predictive:
         """(V,) the mean over draws of a per-vote quantity, in the votes' own order."""
         batch, draws = self.batch, list(self.estimate.draws(self.most))
         step = max(_TABLE_CELLS // batch.table_cells(self.model), 1)
-        group = np.cumsum(np.bincount(batch.item, minlength=len(batch))) // step
+        group = np.cumsum(batch.vote_counts) // step
         with evaluating():
             totals = [
                 sum((quantity(self.model, draw, part) for draw in draws), torch.zeros(()))

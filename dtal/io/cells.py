@@ -24,7 +24,7 @@ class Column:
         if isinstance(cells.dtype, np.dtype):
             cells = np.asarray(cells)  # whose hash table can start small, and stay in the cache
         try:
-            codes, distinct = pd.factorize(cells, size_hint=1024)
+            codes, distinct = pd.factorize(cells, size_hint=len(cells) // 4)
         except TypeError:
             raise InputError(
                 "An id or label must be text or a number, not a list or dict."

@@ -51,7 +51,7 @@ class Objective:
         """
         self.model, self.flat_prior = model, flat_prior
         self.priors = Priors.of(model, batch, workload)
-        labelled = (np.bincount(batch.item, minlength=len(batch)) > 0) | (batch.gold != NO_GOLD)
+        labelled = (batch.vote_counts > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
         jobs = [self.batch, *batch.earlier]
         self.labels = max(sum(len(job.item) + int((job.gold != NO_GOLD).sum()) for job in jobs), 1)
@@ -178,8 +178,10 @@ class Objective:
         """Whether the model itself agrees with `repeated` here. If not, it will from now on."""
         if self._tapes is None:
             return True
-        pairs = self.repeated(theta, rough), self.value_and_gradient(theta, rough=rough)
-        if not (same := np.isclose(pairs[0][0], pairs[1][0], 1e-12, 1e-9, equal_nan=True)):
+        taped = self.repeated(theta, rough)[0]
+        with torch.no_grad():
+            own = self.value_and_gradient(theta, rough=rough)[0]
+        if not (same := np.isclose(taped, own, 1e-12, 1e-9, equal_nan=True)):
             self._tapes = None
         return bool(same)
 

@@ -5,12 +5,14 @@ they are off by about one part in ten million, far less than a fit's tolerance.
 """
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
@@ -22,25 +24,30 @@ from dtal.models.base import LabelModel
 _LEAST_VOTES = 10_000
 _FLOOR, _FAINT = -100.0, 1e-20  # 2^floor is no denormal, which is slow, and nothing beside faint
 _BLOCK = 1 << 18  # numbers, so that a block stays in the processor's cache
+_ABREAST = 8  # items
 _SAMPLE = 4096  # items, which show whether many have the same votes
 
 
-class _Counts:
-    """A CSR matrix of whole numbers, as each row's columns with repeats."""
+class _Block:
+    """Some rows of a CSR matrix of counts, padded with empty ones to a multiple of `_ABREAST`."""
 
-    def __init__(self, matrix: Any) -> None:
-        columns, first = matrix.indices, matrix.indptr
-        if matrix.data.max(initial=1) > 1:
-            times = matrix.data.astype(int)
+    def __init__(self, counts: Any, weights: np.ndarray, rows: slice) -> None:
+        self.rows, self.size = rows, len(weights[rows])
+        first, padding = counts.indptr[rows.start : rows.stop + 1], (0, -self.size % _ABREAST)
+        columns, times = (each[first[0] : first[-1]] for each in (counts.indices, counts.data))
+        first = np.pad(first - first[0], padding, "edge")
+        if times.max(initial=1) > 1:  # a count of n becomes its column n times
+            times = times.astype(int)
             columns, first = columns.repeat(times), np.append(0, times.cumsum())[first]
-        self.columns = torch.from_numpy(columns)
-        self.first = torch.from_numpy(first.astype(columns.dtype))
+        shape = len(first) - 1, counts.shape[1]
+        ones = sparse.csr_matrix((np.ones(len(columns), np.int8), columns, first), shape)
+        self.times, self.turned_times = _product(ones), _product(ones.tocsc())
+        self.weights = torch.tensor(np.pad(weights[rows], padding)).float()
 
-    def __matmul__(self, table: Tensor) -> Tensor:
-        return embedding_bag(self.columns, table, self.first, mode="sum", include_last_offset=True)
 
-
-Block = tuple[slice, _Counts, _Counts, Tensor]  # rows, their counts, the transpose, their weights
+def _product(ones: Any) -> Callable[[Tensor], Tensor]:
+    columns, first = torch.from_numpy(ones.indices), torch.from_numpy(ones.indptr)
+    return partial(embedding_bag, columns, offsets=first, mode="sum", include_last_offset=True)
 
 
 class RoughBatch:
@@ -50,6 +57,7 @@ class RoughBatch:
         self.model, self.batch = model, batch
         self.counts = batch.distinct[2].matrix
         self.weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+        self._last: tuple[Any, ...] = ()  # a tape is checked at the place where it last ran
 
     @staticmethod
     def suits(batch: Batch) -> bool:
@@ -80,11 +88,11 @@ class RoughBatch:
         return lk.distinct_votes(model, draw, batch), start
 
     @cached_property
-    def _items(self) -> list[Block]:
+    def _items(self) -> list[_Block]:
         return self._blocks(self.counts, self.weights)
 
     @cached_property
-    def _patterns(self) -> list[Block]:
+    def _patterns(self) -> list[_Block]:
         """One row for all the items with the same votes, as in a panel or a batch of tasks."""
         if _pattern(sample := self.counts[:_SAMPLE]).max() > 0.8 * sample.shape[0]:
             return self._items
@@ -92,14 +100,9 @@ class RoughBatch:
         rows = np.unique(pattern, return_index=True)[1]
         return self._blocks(self.counts[rows], np.bincount(pattern, self.weights))
 
-    def _blocks(self, counts: Any, weights: np.ndarray) -> list[Block]:
+    def _blocks(self, counts: Any, weights: np.ndarray) -> list[_Block]:
         step = max(_BLOCK // (self.batch.classes * grid_size(self.model)), counts.shape[1])
-        blocks = []
-        for start in range(0, len(weights), step):
-            rows = slice(start, start + step)
-            part, weight = counts[rows], torch.tensor(weights[rows]).float()
-            blocks.append((rows, _Counts(part), _Counts(part.T.tocsr()), weight))
-        return blocks
+        return [_Block(counts, weights, slice(i, i + step)) for i in range(0, len(weights), step)]
 
     def sums(self, table: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Σ_i log Σ_s exp(start[i, s] + (counts @ table)[i, s]), and its slope by each argument.
@@ -108,30 +111,41 @@ class RoughBatch:
         """
         # In base 2, whose powers are twice as quick.
         table, start = (each.div(math.log(2)).float().contiguous() for each in (table, start))
-        total, ones = torch.zeros((), dtype=torch.float64), table.new_ones(table.shape[1])
+        if not self._last or not all(map(torch.equal, (table, start), self._last[:2])):
+            self._last = table, start, *self._sums(table, start)
+        total, by_table, by_start = self._last[2:]
+        return total.clone(), by_table, by_start  # autograd marks the total as its own
+
+    def _sums(self, table: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        total, states = torch.zeros((), dtype=torch.float64), table.shape[1]
         by_table, by_start = torch.zeros_like(table), torch.zeros_like(start)
         shared = len(start) == 1  # and then it scales columns, after they have been summed
+        ones = table.new_ones(states)
         scale = start[0].clamp(min=_FLOOR).exp2() if shared else ones
-        for rows, counts, turned, weights in self._patterns if shared else self._items:
-            joint, columns = counts @ table, scale
+        # Loops over short rows are slow, so several items share a row.
+        abreast = torch.eye(_ABREAST if states <= _ABREAST else 1, dtype=table.dtype)
+        weigh, spread = torch.kron(abreast, scale[:, None]), torch.kron(abreast, ones[None])
+        for block in self._patterns if shared else self._items:
+            shares, columns = block.times(table), scale
             if not shared:
-                joint += start[rows]
-            shares = joint.clamp_(min=_FLOOR).exp2_()
+                shares[: block.size] += start[block.rows]
+            wide = shares.clamp_(min=_FLOOR).exp2_().view(-1, len(weigh))
             # Finding each item's peak is slow, and most have no need of it.
-            if (mass := shares @ scale).min() < _FAINT:
-                joint = (counts @ table).add_(start if shared else start[rows])
+            if (mass := (wide @ weigh).view(-1)).min() < _FAINT:
+                joint = block.times(table)
+                joint[: block.size] += start if shared else start[block.rows]
                 peak = joint.amax(1)
-                shares = joint.sub_(peak[:, None]).clamp_(min=_FLOOR).exp2_()
+                torch.exp2(joint.sub_(peak[:, None]).clamp_(min=_FLOOR), out=shares)
                 mass, columns = shares @ ones, ones
-                total += (weights * peak).sum(dtype=torch.float64) * math.log(2)
-            factors = weights / mass
-            total += mass.log_().mul_(weights).sum(dtype=torch.float64)
+                total += (block.weights * peak).sum(dtype=torch.float64) * math.log(2)
+            factors = (block.weights / mass).view(len(wide), -1)
+            total += mass.log_().mul_(block.weights).sum(dtype=torch.float64)
+            wide *= factors @ spread if len(abreast) > 1 else factors
             if shared:
-                by_start += (factors @ shares) * columns
-            shares *= factors[:, None]
-            if not shared:
-                by_start[rows] = shares
-            by_table.addcmul_(turned @ shares, columns)
+                by_start += wide.sum(0).view(-1, states).sum(0) * columns
+            else:
+                by_start[block.rows] = shares[: block.size]
+            by_table.addcmul_(block.turned_times(shares), columns)
         return total, by_table, by_start
 
 
