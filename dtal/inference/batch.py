@@ -111,10 +111,12 @@ class Batch:
             kinds, kind = np.unique(key, return_inverse=True)
         else:
             occurs = np.bincount(key) > 0
-            kinds, kind = np.flatnonzero(occurs), (occurs.cumsum() - 1)[key]
+            kinds, kind = np.flatnonzero(occurs), key
+            if not occurs.all():
+                kind = (occurs.cumsum() - 1)[key]
         context, annotator = np.divmod(kinds // kin.shape[1], self.annotators)
         shape = len(self), self.answers * len(kinds)
-        counts = counted(self.item, kind * self.answers + self.label, shape)
+        counts = counted(self.item, kind * self.answers + self.label, shape, self.vote_counts)
         x, kin = self.vote_x[context], kin[:, kinds % kin.shape[1]]
         return torch.tensor(annotator), torch.tensor(x), SparseMatrix(counts), torch.tensor(kin)
 

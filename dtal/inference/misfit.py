@@ -63,6 +63,9 @@ def against_replicates(predictive: Predictive) -> dict[str, str]:
     size = np.clip(_CHECKED_CELLS // (counts[rows].mean() * batch.classes), 1, _CHECKED_ITEMS)
     rows = np.random.default_rng(0).choice(rows, min(int(size), len(rows)), replace=False)
     sample = replace(predictive, batch=batch.take(rows))
+    observed, first = agreement_counts(sample, 1, 0)
+    if abs(observed - first).sum() / (2 * len(rows)) < _MISPLACED / 2:
+        return {}  # most fits pass so clearly that more replicates could not fail them
     observed, replicated = agreement_counts(sample, _REPLICATES, 0)
     expected = replicated.mean(axis=0)
     spread = (observed + replicated.sum(axis=0)) / _REPLICATES

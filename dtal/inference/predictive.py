@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import torch
@@ -44,10 +45,10 @@ class Predictive:
         with evaluating():
             draws = list(self.estimate.draws(self.most))
             totals = [
-                sum((quantity(self.model, draw, part) for draw in draws), torch.zeros(()))
+                reduce(torch.add, (quantity(self.model, draw, part) for draw in draws))
                 for part in self.batch.split(self.model)
             ]
-        return np.moveaxis(torch.cat(totals, -1).numpy(), -1, 0) / len(draws)
+        return np.moveaxis(torch.cat(totals, -1).div_(len(draws)).numpy(), -1, 0)
 
     def probabilities(self) -> np.ndarray:
         """(N, K) p(z | labels), for labels that the draws are already conditioned on."""
@@ -159,7 +160,7 @@ class Predictive:
         group = np.cumsum(batch.vote_counts) // step
         with evaluating():
             totals = [
-                sum((quantity(self.model, draw, part) for draw in draws), torch.zeros(()))
+                reduce(torch.add, (quantity(self.model, draw, part) for draw in draws))
                 for part in batch.groups(group)
             ]
         result = np.empty(len(batch.item))

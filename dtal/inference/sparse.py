@@ -40,14 +40,22 @@ class SparseMatrix:
         return _Product.apply(dense.reshape(len(dense), -1), self).view(len(self), *dense.shape[1:])
 
 
-def counted(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Any:
-    """A CSR matrix of how often each cell occurs. One sort is thrice as quick as SciPy's way."""
+def counted(
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], sizes: np.ndarray | None = None
+) -> Any:
+    """A CSR matrix of how often each cell occurs. One sort is thrice as quick as SciPy's way.
+
+    ``sizes`` is how often each row occurs, if the caller has counted that.
+    """
     bits = shape[1].bit_length()
     kind = np.min_scalar_type(max(shape[0] << bits, 1 << 16))
-    cells = rows.astype(kind) << bits | columns.astype(kind)
+    cells = rows.astype(kind)
+    cells <<= bits
+    cells |= columns.astype(kind)
     cells.sort()
-    starts = np.append(0, np.bincount(rows, minlength=shape[0]).cumsum())
-    matrix = sparse.csr_matrix((np.ones(len(cells)), cells & ((1 << bits) - 1), starts), shape)
+    cells &= (1 << bits) - 1
+    sizes = np.bincount(rows, minlength=shape[0]) if sizes is None else sizes
+    matrix = sparse.csr_matrix((np.ones(len(cells)), cells, np.append(0, sizes.cumsum())), shape)
     matrix.sum_duplicates()
     return matrix
 
