@@ -22,10 +22,10 @@ def label_table(
     risks = loss.T @ probabilities.T
     least = risks.min(axis=0)
     if labels is None:
-        labels = np.zeros(len(least), dtype=int)
-        for k in reversed(range(len(risks))):  # the first of a tie, which rounding must not break
-            np.putmask(labels, risks[k] <= least + 1e-9, k)
-    rivals = (risks < (1 + _UNDECIDED) / (1 - _UNDECIDED) * least).sum(axis=0)
+        # The first of a tie, which rounding must not break. argmin is slow across so few rows.
+        left = np.arange(len(risks), dtype=np.int16)[::-1, None]
+        labels = len(risks) - 1 - ((risks <= least + 1e-9) * left).max(axis=0)
+    rivals = (risks < (1 + _UNDECIDED) / (1 - _UNDECIDED) * least).sum(axis=0, dtype=np.int16)
     votes, known = data.vote_counts, data.gold != NO_GOLD
     sources = ["gold", "classifier" if classified else "prior", "undecided", "votes"]
     source = np.select([known, votes == 0, rivals > 1], [0, 1, 2], 3)

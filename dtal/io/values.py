@@ -220,8 +220,8 @@ def encode_labels(
     index = label_index(classes)
     values, codes = table.label.values.tolist(), table.label.codes
     keys = [label_key(label) for label in values]
-    unknown = np.array([key not in index and key not in MISSING for key in keys] + [False])[codes]
-    if unknown.any():
+    strange = np.array([key not in index and key not in MISSING for key in keys] + [False])
+    if strange.any() and (unknown := strange[codes]).any():
         table.refuse(
             unknown,
             f"the label {str(values[codes[unknown.argmax()]])[:60]!r} is not one of the classes "

@@ -39,6 +39,18 @@ class Result:
     diverging: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=bool))
 
 
+def _settled(history: list[float], enough: float) -> bool:
+    """Whether three steps gained less than ``enough``, or all later ones are on course to."""
+    if len(history) < 4:
+        return False
+    gain = history[-1] - history[-4]
+    if gain < enough or len(history) < 7:
+        return gain < enough
+    # The rest of a geometric series, trusted only near the end, since a climb can pause.
+    fall = history[-4] - history[-7] - gain
+    return gain < 3 * enough and gain**2 < enough * fall
+
+
 def climb(
     objective: Objective,
     start: Tensor,
@@ -48,7 +60,7 @@ def climb(
     terms: Terms | None = None,
     far: float = math.inf,
 ) -> Result:
-    """Preconditioned L-BFGS, until three steps gain less than ``tolerance`` for each label.
+    """Preconditioned L-BFGS, until less than ``tolerance`` for each label is left to gain.
 
     ``widths`` is (P,), or (P, P) with a direction in each column. A climb that still gains
     ``far`` times the tolerance at the end of its first leg stops there, with the problem `_SLOW`.
@@ -75,15 +87,12 @@ def climb(
             value, gradient = objective.value_and_gradient(theta, terms)
         return value, gradient.cpu().numpy()
 
-    def settled() -> bool:
-        return len(history) > 3 and history[-1] - history[-4] < enough
-
     def slow() -> bool:
         return _LEG == len(history) - 1 < steps and history[-1] - history[-4] > far * enough
 
     def record(intermediate_result: OptimizeResult) -> None:
         history.append(-float(intermediate_result.fun))
-        if settled() or slow():
+        if _settled(history, enough) or slow():
             raise StopIteration
 
     first = measure(start)
@@ -104,7 +113,7 @@ def climb(
         return climb(objective, start, widths, steps, tolerance)
     stuck = result.status == 2 and np.linalg.norm(result.jac) / reach > 1
     problem = _SLOW if slow() else ""
-    if (result.status == 1 or stuck) and not settled():
+    if (result.status == 1 or stuck) and not _settled(history, enough):
         problem = _UNFINISHED.format(result.nit)
     return Result(position(result.x)[None, None], history, problem)
 
