@@ -14,6 +14,7 @@ from scipy.stats import beta
 
 import dtal
 from dtal.inference.fitters.objective import Objective
+from dtal.inference.fitters.optimizers import _settled
 from dtal.models import CATALOGUE, Bernoulli, CrowdAccuracy, LabelModel, Logistic, Prevalence
 
 
@@ -204,6 +205,26 @@ def test_a_few_busy_annotators_are_fitted_in_fewer_steps_along_their_ridge(monke
     assert len(turning) < 0.75 * len(straight)
     assert turning[-1] > straight[-1] - 1
     assert (np.diff(turning) >= 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
+def test_a_pause_on_a_busy_panels_ridge_is_not_taken_for_the_top(real):
+    panel = real("llmjudge").without_gold()
+    assert dtal.fit(panel, "dawid-skene").history[-1] == pytest.approx(-33133, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("gains", "settled"),
+    [
+        ([0.3] * 3, True),
+        ([0.5] * 6, False),  # steady, so the rest has no limit
+        ([5] * 3 + [0.5] * 3, True),  # the rest adds up to 0.17
+        ([0.7] * 3 + [0.5] * 3, False),  # and here to 3.75
+        ([900] * 3 + [2] * 3, False),  # a sudden fall, far from the end, may be a pause
+    ],
+)
+def test_a_climb_ends_when_less_than_the_tolerance_is_left(gains, settled):
+    assert _settled(list(np.cumsum([0, *gains])), enough=1) == settled
 
 
 @pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")

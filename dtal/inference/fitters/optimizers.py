@@ -18,6 +18,7 @@ from dtal.inference.likelihood import Draw, log_joint
 
 _LEG = 30  # steps, after which a slow climb takes new bearings
 _FAR = 40  # tolerances; a climb that gains less will be over before a first turn has paid
+_BUSY = 150  # votes an annotator; with more, a ridge is narrower and a small gain may hide more
 _SLOW = "slow"
 _UNFINISHED = "L-BFGS could still improve when it stopped after {} steps"
 
@@ -121,9 +122,9 @@ def climb(
 def fit_map(objective: Objective, *, steps: int = 1000, tolerance: float = 1e-5) -> Result:
     """Maximise the marginal posterior directly."""
     theta, widths = objective.origin, objective.widths(objective.origin)
-    result = climb(
-        objective, theta, widths, steps, tolerance, far=_FAR if objective.has_axes else math.inf
-    )
+    busy = objective.labels / objective.batch.annotators / _BUSY
+    far = _FAR / np.clip(busy, 1, _FAR) if objective.has_axes else math.inf
+    result = climb(objective, theta, widths, steps, tolerance, far=far)
     while result.problem == _SLOW:
         theta, left = result.theta[0, 0], steps + 1 - len(result.history)
         more = climb(objective, theta, objective.axes(theta, widths), left, tolerance, far=1)
