@@ -224,7 +224,9 @@ def test_a_pause_on_a_busy_panels_ridge_is_not_taken_for_the_top(real):
     ],
 )
 def test_a_climb_ends_when_less_than_the_tolerance_is_left(gains, settled):
-    assert _settled(list(np.cumsum([0, *gains])), enough=1) == settled
+    history = np.cumsum([0, *gains])
+    assert _settled(list(history), enough=1) == settled
+    assert _settled(list(history / 10), enough=0.1) == (sum(gains[-3:]) < 1)  # a small fit goes on
 
 
 @pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")

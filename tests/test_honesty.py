@@ -15,6 +15,7 @@ import dtal
 from dtal.decision.measuring import Lottery, measure
 from dtal.decision.policy import Memory, State
 from dtal.decision.quality import expected_quality
+from dtal.inference import misfit
 from dtal.policies import Voi
 
 OPEN_SETS = [
@@ -90,6 +91,16 @@ def test_each_kind_of_misfit_is_named(real):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         dtal.fit(enough, "bernoulli", start=dtal.fit(data, "bernoulli"))
+
+
+def test_a_large_pool_is_compared_with_the_vote_on_a_sample_and_all_its_gold():
+    truth = np.arange(60_000) % 2
+    data = dtal.read_labels(np.column_stack([truth] * 3))
+    chances = np.eye(2)[np.where(data.items < 24_000, 1 - truth, truth)]
+    assert "on 40% of the items" in misfit.against_the_vote(data, chances)["far"]
+    assert not misfit.against_the_vote(data, np.eye(2)[truth])
+    vindicated = replace(data, gold=np.where(data.items < 10, 1 - truth, -1))
+    assert not misfit.against_the_vote(vindicated, chances)
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.8])

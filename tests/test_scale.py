@@ -36,9 +36,12 @@ def test_float32_sums_and_tables_in_blocks_change_nothing(monkeypatch, model, ea
         theta = objective.origin + 0.1 * torch.randn(len(objective.origin))
         exact = objective.value_and_gradient(theta)
         monkeypatch.setattr(likelihood, "_TABLE_CELLS", 500)
-        quick = objective.value_and_gradient(theta, rough=True)
-    assert quick[0] != exact[0] == pytest.approx(quick[0], rel=1e-6)
-    assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
+        for lanes in (1, 8):  # as on any processor
+            monkeypatch.setattr(rough, "_LANES", lanes)
+            fresh = Objective(posterior.model, objective.batch)
+            quick = fresh.value_and_gradient(theta, rough=True)
+            assert quick[0] != exact[0] == pytest.approx(quick[0], rel=1e-6)
+            assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
 
 
 @pytest.mark.parametrize("model", ["consensus", "dawid-skene"])

@@ -39,7 +39,9 @@ def make_batch(
         logits = np.zeros_like(job.log_prior) if job.held_out is None else job.held_out
         batch = _arranged(model, past, crowd, None if held_out is None else logits)
         batches.append(replace(batch, fixed_prior=job.log_prior))
-    return replace(_arranged(model, data, crowd, held_out), earlier=tuple(batches))
+    batch = replace(_arranged(model, data, crowd, held_out), earlier=tuple(batches))
+    vars(batch)["vote_counts"] = data.vote_counts  # or the cached property would count them again
+    return batch
 
 
 def relabelled(model: LabelModel, fitted: LabelData, batch: Batch, data: LabelData) -> Batch | None:

@@ -30,7 +30,7 @@ def against_the_vote(data: LabelData, probabilities: np.ndarray) -> dict[str, st
     if len(rows) > _COMPARED_ITEMS:
         drawn = np.random.default_rng(0).choice(rows, _COMPARED_ITEMS, replace=False)
         rows = np.append(drawn[data.gold[drawn] == NO_GOLD], rows[data.gold[rows] != NO_GOLD])
-    tally, gold, probabilities = data.tally()[rows], data.gold[rows], probabilities[rows]
+    tally, gold, probabilities = _tally(data, rows), data.gold[rows], probabilities[rows]
     plain = tally.argmax(axis=1)
     clear = 2 * tally[np.arange(len(rows)), plain] > data.vote_counts[rows]
     known, rows = clear & (gold != NO_GOLD), clear & (gold == NO_GOLD)
@@ -51,6 +51,15 @@ def against_the_vote(data: LabelData, probabilities: np.ndarray) -> dict[str, st
             "far": f"it differs from the plain vote on {apart:.0%} of the items with a clear one"
         }
     return {}
+
+
+def _tally(data: LabelData, rows: np.ndarray) -> np.ndarray:
+    """`LabelData.tally` of these distinct items only."""
+    place, votes, k = np.full(len(data.items), -1), data.by_class(), len(data.classes)
+    place[rows] = np.arange(len(rows))
+    theirs = np.flatnonzero((place >= 0)[votes.item])
+    cells = place[votes.item[theirs]] * k + votes.label[theirs]
+    return np.bincount(cells, minlength=len(rows) * k).reshape(-1, k)
 
 
 def against_replicates(predictive: Predictive) -> dict[str, str]:

@@ -48,7 +48,8 @@ class Predictive:
                 reduce(torch.add, (quantity(self.model, draw, part) for draw in draws))
                 for part in self.batch.split(self.model)
             ]
-        return np.moveaxis(torch.cat(totals, -1).div_(len(draws)).numpy(), -1, 0)
+        total = torch.cat(totals, -1) if len(totals) > 1 else totals[0].contiguous()
+        return np.moveaxis((total / len(draws) if len(draws) > 1 else total).numpy(), -1, 0)
 
     def probabilities(self) -> np.ndarray:
         """(N, K) p(z | labels), for labels that the draws are already conditioned on."""

@@ -19,6 +19,8 @@ from dtal.inference.likelihood import Draw, log_joint
 _LEG = 30  # steps, after which a slow climb takes new bearings
 _FAR = 40  # tolerances; a climb that gains less will be over before a first turn has paid
 _BUSY = 150  # votes an annotator; with more, a ridge is narrower and a small gain may hide more
+_HIDDEN = 1  # about what a climb has still to gain when it pauses on a ridge of the prior
+_MANY = 10_000  # parameters; with more, a long memory of steps costs more time than it saves
 _SLOW = "slow"
 _UNFINISHED = "L-BFGS could still improve when it stopped after {} steps"
 
@@ -45,7 +47,7 @@ def _settled(history: list[float], enough: float) -> bool:
     if len(history) < 4:
         return False
     gain = history[-1] - history[-4]
-    if gain < enough or len(history) < 7:
+    if gain < enough or len(history) < 7 or enough < _HIDDEN:
         return gain < enough
     # The rest of a geometric series, trusted only near the end, since a climb can pause.
     fall = history[-4] - history[-7] - gain
@@ -101,14 +103,14 @@ def climb(
     # SciPy's first step has length 1. Make that a tenth of a Newton step: a longer one can leap
     # over chance level into the mirror-image mode, where every annotator is a liar.
     reach = max(0.1 * float(np.linalg.norm(times(first[1], scales))), 1e-3)
-    units = scales * reach
+    units, memory = scales * reach, 5 if len(start) > _MANY else 10
     result = minimize(
         descent,
         np.zeros(len(start)),
         jac=True,
         method="L-BFGS-B",
         callback=record,
-        options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": 10},
+        options={"maxiter": steps, "ftol": 1e-15, "gtol": 1e-10, "maxcor": memory},
     )
     if terms is None and not slow() and not objective.confirms(position(result.x), rough):
         return climb(objective, start, widths, steps, tolerance)

@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
@@ -25,6 +25,8 @@ _LEAST_VOTES = 10_000
 _FLOOR, _FAINT = -100.0, 1e-20  # 2^floor is no denormal, which is slow, and nothing beside faint
 _BLOCK = 1 << 18  # numbers, so that a block stays in the processor's cache
 _ABREAST = 8  # items
+# Without AVX-512, summing a row that ends inside a register takes more than twice as long.
+_LANES = 8 if torch.backends.cpu.get_cpu_capability() == "AVX2" else 1
 _SAMPLE = 4096  # items, which show whether many have the same votes
 
 
@@ -109,10 +111,13 @@ class RoughBatch:
 
         ``start`` may have just one row.
         """
+        states = table.shape[1]
         # In base 2, whose powers are twice as quick.
         table, start = (each.div(math.log(2)).float().contiguous() for each in (table, start))
         if not self._last or not all(map(torch.equal, (table, start), self._last[:2])):
-            self._last = table, start, *self._sums(table, start)
+            spare = 0, -states % _LANES  # states that no item is in
+            sums = self._sums(pad(table, spare), pad(start, spare, value=-math.inf))
+            self._last = table, start, sums[0], *(s[:, :states].contiguous() for s in sums[1:])
         total, by_table, by_start = self._last[2:]
         return total.clone(), by_table, by_start  # autograd marks the total as its own
 
@@ -123,7 +128,7 @@ class RoughBatch:
         ones = table.new_ones(states)
         scale = start[0].clamp(min=_FLOOR).exp2() if shared else ones
         # Loops over short rows are slow, so several items share a row.
-        abreast = torch.eye(_ABREAST if states <= _ABREAST else 1, dtype=table.dtype)
+        abreast = torch.eye(_ABREAST if states < _ABREAST else 1, dtype=table.dtype)
         weigh, spread = torch.kron(abreast, scale[:, None]), torch.kron(abreast, ones[None])
         for block in self._patterns if shared else self._items:
             shares, columns = block.times(table), scale
@@ -131,7 +136,7 @@ class RoughBatch:
                 shares[: block.size] += start[block.rows]
             wide = shares.clamp_(min=_FLOOR).exp2_().view(-1, len(weigh))
             # Finding each item's peak is slow, and most have no need of it.
-            if (mass := (wide @ weigh).view(-1)).min() < _FAINT:
+            if (mass := (wide @ weigh.squeeze(1)).view(-1)).min() < _FAINT:
                 joint = block.times(table)
                 joint[: block.size] += start if shared else start[block.rows]
                 peak = joint.amax(1)
