@@ -43,6 +43,7 @@ def test_a_tape_repeats_every_model(monkeypatch, name, quick):
         lambda x: x + torch.randn(3),
         lambda x: x[x > 0],
         lambda x: torch.zeros(3).add_(x),
+        lambda x: x.index_put([x.argsort()], x, accumulate=True),
     ],
 )
 def test_what_cannot_be_repeated_is_noticed(function):
@@ -92,6 +93,16 @@ def written_through_a_view(x):
         lambda x: torch.func.grad(lambda y: softplus(y).sum() + softplus(y, 2, 1).sum())(x),
         lambda x: torch.zeros_like(x).add_(x) + x.new_full((6,), 2.0).mul_(x) + x.clone().exp_(),
         lambda x: x.view(1, 2, 3)[torch.tensor([[0], [0]]), :, torch.tensor([2, -3])].flatten(),
+        lambda x: torch.cat([x.view(2, 3), torch.ones(2, 1).double(), x.view(2, 3)], -1),
+        lambda x: torch.cat([x, x.new_empty(0)]) + torch.cat([x[:5], torch.ones(1)]),
+        lambda x: torch.stack([x, 2 * x], 1) @ torch.stack([x.sum(), x[0]], -1),
+        lambda x: torch.stack([x, -x]).clamp(-2.0, 2.5) + (x / 0 - x / 0).clamp(0.0, 1.0).isnan(),
+        lambda x: x.index_put([torch.tensor([1, -1, 1])], x[:3] * 2, accumulate=True),
+        lambda x: (
+            x.index_put([torch.tensor([1, 1])], x[0], True)
+            + x.index_put([torch.tensor([2])], x[:1])
+        ),
+        lambda x: (y := x * 2) + y.split([1, 0, 5])[2].mul_(3).sum() + y.split([2, 4])[1].sum(),
         lambda x: x.view(2, 3).T.contiguous().view(6)[torch.arange(6) % 2 == 0],
     ],
 )

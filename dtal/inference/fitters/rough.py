@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import embedding_bag
 
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
@@ -111,47 +111,58 @@ class RoughBatch:
 
         ``start`` may have just one row.
         """
-        states = table.shape[1]
-        # In base 2, whose powers are twice as quick.
-        table, start = (each.div(math.log(2)).float().contiguous() for each in (table, start))
-        if not self._last or not all(map(torch.equal, (table, start), self._last[:2])):
-            spare = 0, -states % _LANES  # states that no item is in
-            sums = self._sums(pad(table, spare), pad(start, spare, value=-math.inf))
-            self._last = table, start, sums[0], *(s[:, :states].contiguous() for s in sums[1:])
-        total, by_table, by_start = self._last[2:]
-        return total.clone(), by_table, by_start  # autograd marks the total as its own
+        given = _in_lanes(table, 0), _in_lanes(start, -np.inf)
+        if not self._last or not all(map(np.array_equal, given, self._last[:2])):
+            total, *slopes = self._sums(*map(torch.from_numpy, given))
+            by_table, by_start = (s.numpy()[:, : table.shape[1]].astype(float) for s in slopes)
+            self._last = *given, np.array(total), by_table, by_start
+        total, by_table, by_start = map(torch.from_numpy, self._last[2:])
+        return total, by_table, by_start
 
-    def _sums(self, table: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        total, states = torch.zeros((), dtype=torch.float64), table.shape[1]
+    def _sums(self, table: Tensor, start: Tensor) -> tuple[float, Tensor, Tensor]:
+        total, states = 0.0, table.shape[1]
         by_table, by_start = torch.zeros_like(table), torch.zeros_like(start)
         shared = len(start) == 1  # and then it scales columns, after they have been summed
         ones = table.new_ones(states)
-        scale = start[0].clamp(min=_FLOOR).exp2() if shared else ones
-        # Loops over short rows are slow, so several items share a row.
-        abreast = torch.eye(_ABREAST if states < _ABREAST else 1, dtype=table.dtype)
-        weigh, spread = torch.kron(abreast, scale[:, None]), torch.kron(abreast, ones[None])
+        weigh = scale = start[0].clamp(min=_FLOOR).exp2() if shared else ones
+        spread = None
+        if states < _ABREAST:  # loops over short rows are slow, so several items share a row
+            abreast = torch.eye(_ABREAST, dtype=table.dtype)
+            weigh, spread = torch.kron(abreast, scale[:, None]), torch.kron(abreast, ones[None])
         for block in self._patterns if shared else self._items:
             shares, columns = block.times(table), scale
             if not shared:
                 shares[: block.size] += start[block.rows]
             wide = shares.clamp_(min=_FLOOR).exp2_().view(-1, len(weigh))
             # Finding each item's peak is slow, and most have no need of it.
-            if (mass := (wide @ weigh.squeeze(1)).view(-1)).min() < _FAINT:
+            if (mass := (wide @ weigh).view(-1)).min() < _FAINT:
                 joint = block.times(table)
                 joint[: block.size] += start if shared else start[block.rows]
                 peak = joint.amax(1)
                 torch.exp2(joint.sub_(peak[:, None]).clamp_(min=_FLOOR), out=shares)
                 mass, columns = shares @ ones, ones
-                total += (block.weights * peak).sum(dtype=torch.float64) * math.log(2)
+                total += _total(block.weights * peak) * math.log(2)
             factors = (block.weights / mass).view(len(wide), -1)
-            total += mass.log_().mul_(block.weights).sum(dtype=torch.float64)
-            wide *= factors @ spread if len(abreast) > 1 else factors
+            total += _total(mass.log_().mul_(block.weights))
+            wide *= factors if spread is None else factors @ spread
             if shared:
                 by_start += wide.sum(0).view(-1, states).sum(0) * columns
             else:
                 by_start[block.rows] = shares[: block.size]
             by_table.addcmul_(block.turned_times(shares), columns)
         return total, by_table, by_start
+
+
+def _in_lanes(logs: Tensor, spare: float) -> np.ndarray:
+    """In float32 and base 2, whose powers are twice as quick. Spare states fill the lanes."""
+    rows, states = logs.shape
+    result = np.full((rows, states + -states % _LANES), spare, np.float32)
+    result[:, :states] = logs.detach().numpy() / math.log(2)
+    return result
+
+
+def _total(values: Tensor) -> float:
+    return float(values.numpy().sum(dtype=float))
 
 
 def _pattern(counts: Any) -> np.ndarray:
@@ -168,4 +179,4 @@ class _Total(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *(slope.double().mul_(gradient) for slope in ctx.slopes), None
+        return *(slope * gradient for slope in ctx.slopes), None

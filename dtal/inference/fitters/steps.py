@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,11 +52,19 @@ def in_numpy(
         return np.copy, args[:1]
     if named:
         return None
+    if name in ("cat", "stack") and all(_plain(each) and each.numel() for each in args[0]):
+        return _joining(name, args[1] if len(args) > 1 else 0, result.ndim), args[0]
+    if name == "clamp" and len(args) == 3 and all(type(each) is float for each in args[1:]):
+        return lambda x, low, high: np.minimum(np.maximum(x, low), high), args
     if name in ("view", "squeeze", "unsqueeze"):
         return operator.methodcaller("reshape", tuple(result.shape)), args[:1]
-    if name == "index":  # by constants, or the tape is not used
+    if name in ("index", "index_put"):  # by constants, or the tape is not used
         index = tuple(slice(None) if each is None else each.numpy() for each in args[1])
-        return operator.itemgetter(index), args[:1]
+        if name == "index":
+            return operator.itemgetter(index), args[:1]
+        cells = np.arange(result.numel()).reshape(result.shape)[index]
+        if len(args) > 3 and args[3] and cells.shape == args[2].shape:
+            return partial(_accumulated, cells.ravel()), [args[0], args[2]]
     if name == "softplus_backward" and tuple(args[2:]) == (1, 20):
         return lambda slope, x: slope * expit(x), args[:2]
     if name == "sum" and not args[0].ndim:
@@ -65,6 +74,26 @@ def in_numpy(
         total = np.add.reduce if name == "sum" else np.logaddexp.reduce
         return partial(total, axis=axes, keepdims=result.ndim == args[0].ndim), args[:1]
     return (_IN_NUMPY[name, len(args)], args) if (name, len(args)) in _IN_NUMPY else None
+
+
+def _joining(name: str, axis: int, rank: int) -> Callable[..., Any]:
+    if name == "cat":
+        return lambda *parts: np.concatenate(parts, axis)
+    if axis % rank == 0:
+        return lambda *parts: np.array(parts)  # several times as quick as stack
+    return lambda *parts: np.stack(parts, axis)
+
+
+def _accumulated(cells: np.ndarray, base: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return base + np.bincount(cells, values.ravel(), base.size).reshape(base.shape)
+
+
+def slices(name: str, args: Sequence[Any], result: Any) -> list[slice]:
+    """Where the parts lie, if this torch operator just split a vector that NumPy should."""
+    if name != "split_with_sizes" or args[0].ndim > 1 or not args[0].is_contiguous():
+        return []
+    ends = accumulate(map(len, result), initial=0)
+    return [slice(*each) for each in pairwise(ends)] if _plain(args[0]) else []
 
 
 def _plain(tensor: Tensor) -> bool:

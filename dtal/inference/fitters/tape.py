@@ -6,6 +6,7 @@ argument, backward pass included. `torch.compile` does the same, but takes longe
 """
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from dtal.inference.fitters.steps import Step, compiled, in_numpy, joined, needed
+from dtal.inference.fitters.steps import Step, compiled, in_numpy, joined, needed, slices
 
 # A tensor's own method is quicker to call than the operator, and a tensor than a number.
 _ARITHMETIC = {"add", "sub", "mul", "div"}
@@ -70,14 +71,19 @@ class Tape(TorchDispatchMode):
             return result
         if torch.Tag.dynamic_output_shape in op.tags:  # of which only indexing by position is safe
             self.sound &= op._opname == "index" and not self._varies(args[1])
+        if op._opname == "index_put":
+            self.sound &= not self._varies(args[1])
         if writes := op._schema.is_mutable:
             self.sound &= self._varies(named.get("out", args[0]))
         elif isinstance(result, Tensor) and _same_view(result, args[0]) and self._varies(args[0]):
             self._keep(result, self._places[id(args[0])])
             return result
         elif quick := in_numpy(op._opname, args, named, result):
-            self._add(*quick, result)
-            self._numpy.add(len(self._values) - 1)
+            self._add_in_numpy(*quick, result)
+            return result
+        elif parts := slices(op._opname, args, result):
+            for part, piece in zip(parts, result, strict=True):
+                self._add_in_numpy(itemgetter(part), args[:1], piece)
             return result
         run, keys, count = op, list(named), len(args)
         if (name := op._opname) in _METHODS and isinstance(args[0], Tensor) and not named:
@@ -113,6 +119,10 @@ class Tape(TorchDispatchMode):
     def _keep(self, tensor: Tensor, place: int) -> None:
         self._seen.append(tensor)
         self._places[id(tensor)] = place
+
+    def _add_in_numpy(self, run: Callable[..., Any], given: Sequence[Any], result: Tensor) -> None:
+        self._add(run, given, result)
+        self._numpy.add(len(self._values) - 1)
 
     def _add(
         self, run: Callable[..., Any], arguments: Sequence[Any], result: Any, writes: bool = False
