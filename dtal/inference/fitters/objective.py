@@ -64,6 +64,7 @@ class Objective:
             self._roughly = [self.batch, *self.past]
         self._rough = {b: RoughBatch(model, b) for b in self._roughly if RoughBatch.suits(b)}
         self._tapes: dict[bool, Tape] | None = {} if self._worth_taping() else None
+        self._bend: Tensor | None = None
         trace = self.priors.run(prior_centre)
         if not trace.latent:
             raise ModelError("The model's prior() methods call no pyro.sample: nothing to fit.")
@@ -216,10 +217,12 @@ class Objective:
         scores = torch.cat([batch.scores(trace.draw) for batch in self._rough.values()])
         signs = _signs(scores.expand(size // 2 + 16, -1))
         pulls = over(partial(_gradient, scores, theta), signs, len(scores))
-        slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
-        bend = over(partial(_gradient, slope, theta), torch.eye(size), size)
-        values, vectors = torch.linalg.eigh(bend.nan_to_num(0.0, 0.0, 0.0))
-        information = pulls.T @ pulls / len(pulls) + (vectors * values.abs()) @ vectors.T
+        if self._bend is None:  # the prior's part changes little, and is the dearer one
+            slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
+            bend = over(partial(_gradient, slope, theta), torch.eye(size), size)
+            values, vectors = torch.linalg.eigh(bend.nan_to_num(0.0, 0.0, 0.0))
+            self._bend = (vectors * values.abs()) @ vectors.T
+        information = pulls.T @ pulls / len(pulls) + self._bend
         information += torch.where(pulls.any(0), 0.01, widths**-2).diag()
         root = torch.linalg.cholesky(information)
         return torch.linalg.solve_triangular(root.T, torch.eye(size), upper=True)

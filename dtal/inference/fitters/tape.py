@@ -6,6 +6,7 @@ argument, backward pass included. `torch.compile` does the same, but takes longe
 """
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
@@ -66,10 +67,11 @@ class Tape(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         named = kwargs or {}
         result = op(*args, **named)
-        self.sound &= torch.Tag.nondeterministic_seeded not in op.tags
+        draws, sized_by_values = _traits(op)
+        self.sound &= not draws
         if not any(map(self._varies, (*args, *named.values()))):
             return result
-        if torch.Tag.dynamic_output_shape in op.tags:  # of which only indexing by position is safe
+        if sized_by_values:  # of which only indexing by position is safe
             self.sound &= op._opname == "index" and not self._varies(args[1])
         if op._opname == "index_put":
             self.sound &= not self._varies(args[1])
@@ -146,6 +148,11 @@ def as_one_step(function: Callable[..., Any], *tensors: Tensor) -> Any:
         result = function(*tensors)
     _RECORDING[-1]._add(function, tensors, result)
     return result
+
+
+@cache
+def _traits(op: Any) -> tuple[bool, bool]:
+    return torch.Tag.nondeterministic_seeded in op.tags, torch.Tag.dynamic_output_shape in op.tags
 
 
 def _listed(*values: Any) -> Any:
