@@ -113,9 +113,9 @@ class RoughBatch:
         """
         given = _in_lanes(table, 0), _in_lanes(start, -np.inf)
         if not self._last or not all(map(np.array_equal, given, self._last[:2])):
-            total, *slopes = self._sums(*map(torch.from_numpy, given))
-            by_table, by_start = (s.numpy()[:, : table.shape[1]].astype(float) for s in slopes)
-            self._last = *given, np.array(total), by_table, by_start
+            value, *slopes = self._sums(*map(torch.from_numpy, given))
+            cut = (each.numpy()[:, : table.shape[1]].astype(float) for each in slopes)
+            self._last = *given, np.array(value), *cut
         total, by_table, by_start = map(torch.from_numpy, self._last[2:])
         return total, by_table, by_start
 
