@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import workloads
 from common import load
-from measure import Figures, main, timed
+from measure import Figures, fits, main, timed
 
 import dtal
 from dtal import Campaign, fit, read_labels, simulate
@@ -24,7 +24,7 @@ from dtal.policies import Nguyen, Voi
 def aggregate(model: str, kind: str, *sizes: int) -> Figures:
     votes, truth = workloads.crowd(kind, *sizes)
     fit(read_labels(votes[:100]), model)  # loads what is imported on first use
-    labels, figures = timed(lambda: fit(read_labels(votes), model).labels()["label"], 3)
+    labels, figures = timed(lambda: fit(read_labels(votes), model).labels()["label"], fits(votes))
     return figures | {"accuracy": (labels == truth[labels.index]).mean()}
 
 
@@ -42,12 +42,12 @@ def stream(millions: int) -> Figures:
                 label = truth[item] ^ (rng.random(items) > skill[who])
                 file.write(pa.table([item, who, label], schema=schema))
         (labels, _), figures = timed(lambda: dtal.fit_stream(path))
-        fits = {"accuracy": labels}
+        tables = {"accuracy": labels}
         if millions == 1:
-            fits["accuracy_in_memory"] = fit(read_labels(path)).labels()
+            tables["accuracy_in_memory"] = fit(read_labels(path)).labels()
     return figures | {
         name: (table["label"].astype(int) == truth[table.index.astype(int)]).mean()
-        for name, table in fits.items()
+        for name, table in tables.items()
     }
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,11 @@ def run_parts(description: str | None, parts: list[Callable[[Any], None]], **opt
 
 def _megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def fits(votes: Sized) -> int:
+    """How often to time a fit. A short one is more at the mercy of other work on the machine."""
+    return 3 if len(votes) > 100_000 else 9
 
 
 def timed(action: Callable[[], Any], repeats: int = 1) -> tuple[Any, Figures]:

@@ -200,7 +200,7 @@ def estimate_from(
     objective: Objective, result: Result, method: str, data: LabelData, batch: Batch
 ) -> Estimate:
     with torch.no_grad():
-        draws = [objective.trace(theta).draw for theta in result.theta.flatten(0, 1)]
+        draws = [objective.draw(theta) for theta in result.theta.flatten(0, 1)]
         truth, vote = (
             {name: torch.stack([p[name] for p in half]).cpu().numpy() for name in half[0]}
             for half in zip(*draws, strict=True)

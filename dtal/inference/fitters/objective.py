@@ -65,6 +65,7 @@ class Objective:
         self._rough = {b: RoughBatch(model, b) for b in self._roughly if RoughBatch.suits(b)}
         self._tapes: dict[bool, Tape] | None = {} if self._worth_taping() else None
         self._bend: Tensor | None = None
+        self._confirmed: tuple[Tensor, Draw] | None = None
         trace = self.priors.run(prior_centre)
         if not trace.latent:
             raise ModelError("The model's prior() methods call no pyro.sample: nothing to fit.")
@@ -128,6 +129,13 @@ class Objective:
     def trace(self, theta: Tensor) -> Trace:
         return self.priors.at(self.unpack(theta))
 
+    def draw(self, theta: Tensor) -> Draw:
+        """The parameters, without gradients. `confirms` has often just worked them out."""
+        if self._confirmed is not None and torch.equal(theta, self._confirmed[0]):
+            return self._confirmed[1]
+        with torch.no_grad():
+            return self.trace(theta).draw
+
     def log_density(self, theta: Tensor, batches: Iterable[Batch], scale: float = 1.0) -> Tensor:
         """The differentiable log posterior, with this job's ``batches`` scaled."""
         trace = self.trace(theta)
@@ -148,6 +156,8 @@ class Objective:
     def _sloped(self, terms: Terms | None, rough: bool, theta: Tensor) -> tuple[Tensor, Tensor]:
         theta = theta.detach().requires_grad_()
         trace = self.trace(theta)
+        if not torch.is_grad_enabled():
+            self._confirmed = theta, trace.draw
         value, gradient = torch.zeros(()), torch.zeros_like(theta)
         for index, batch in enumerate(self._roughly if rough and terms is None else self.batches):
             if terms is not None:

@@ -167,7 +167,7 @@ def fit_em(objective: Objective, *, steps: int = 500, tolerance: float = 3e-7) -
         if len(history) > steps:
             return Result(theta[None, None], history, f"EM was still rising after {steps} steps")
         with torch.no_grad():
-            draw = objective.trace(theta).draw
+            draw = objective.draw(theta)
             joints = (log_joint(model, draw, batch) for batch in objective.batches)
             beliefs[:] = [joint.flatten(0, 1).softmax(0).view_as(joint) for joint in joints]
         theta = climb(objective, theta, widths, 8, tolerance, expected).theta[0, 0]

@@ -25,7 +25,7 @@ _IN_NUMPY: dict[tuple[str, int], Callable[..., Any]] = {
     ("xlogy", 2): xlogy,
 }
 _FILLS = {"zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
-_SMALL = 4096  # numbers; with more, torch's loops are the quicker
+_SMALL = 8192  # numbers; with more, torch's loops are the quicker
 _FEW = 256  # the same, for NumPy's slow logaddexp
 
 
