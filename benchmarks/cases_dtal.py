@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import workloads
 from common import load
-from measure import Figures, fits, main, timed
+from measure import FITS, Figures, main, timed
 
 import dtal
 from dtal import Campaign, fit, read_labels, simulate
@@ -24,7 +24,7 @@ from dtal.policies import Nguyen, Voi
 def aggregate(model: str, kind: str, *sizes: int) -> Figures:
     votes, truth = workloads.crowd(kind, *sizes)
     fit(read_labels(votes[:100]), model)  # loads what is imported on first use
-    labels, figures = timed(lambda: fit(read_labels(votes), model).labels()["label"], fits(votes))
+    labels, figures = timed(lambda: fit(read_labels(votes), model).labels()["label"], FITS)
     return figures | {"accuracy": (labels == truth[labels.index]).mean()}
 
 

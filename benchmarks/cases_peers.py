@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import workloads
-from measure import DATA, Figures, fits, main, timed
+from measure import DATA, FITS, Figures, main, timed
 
 
 def aggregate(kind: str, *sizes: int) -> Figures:
     from crowdkit.aggregation import DawidSkene
 
     votes, truth = workloads.crowd(kind, *sizes)
-    labels, figures = timed(lambda: DawidSkene().fit_predict(votes), fits(votes))
+    labels, figures = timed(lambda: DawidSkene().fit_predict(votes), FITS)
     return figures | {"accuracy": (labels == truth[labels.index]).mean()}
 
 

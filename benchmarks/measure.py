@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from typing import Any
 DATA = Path(os.environ.get("DTAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 PEERS = ["crowd-kit==1.4.2", "scikit-activeml==1.0.1", "buscarpy==0.0.2", "ppi-python==0.2.3"]
 Figures = dict[str, Any]
+FITS = 7  # how often a fit is timed; with fewer, other work on the machine moves the median
 
 
 def peer_python(home: Path) -> Path:
@@ -53,11 +54,6 @@ def run_parts(description: str | None, parts: list[Callable[[Any], None]], **opt
 
 def _megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def fits(votes: Sized) -> int:
-    """How often to time a fit. A short one is more at the mercy of other work on the machine."""
-    return 3 if len(votes) > 100_000 else 9
 
 
 def timed(action: Callable[[], Any], repeats: int = 1) -> tuple[Any, Figures]:
