@@ -79,8 +79,13 @@ def baselines() -> None:
 
 
 def intervals() -> None:
+    _intervals("appendicitis", "rte", "zencrowd", "adhd", "independent")
+    _intervals("proton-beam", "medical-cause")
+
+
+def _intervals(*names: str) -> None:
     tables = {}
-    for name in ("appendicitis", "rte", "zencrowd", "adhd", "independent"):
+    for name in names:
         result = run(name, {"voi": "voi"})
         tables[name] = pd.concat(
             {
