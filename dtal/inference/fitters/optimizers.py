@@ -21,7 +21,7 @@ _LEG = 30  # steps, after which a slow climb takes new bearings
 _FAR = 40  # tolerances; a climb that gains less will be over before a first turn has paid
 _BUSY = 150  # votes an annotator; with more, a ridge is narrower and a small gain may hide more
 _HIDDEN = 1  # about what a climb has still to gain when it pauses on a ridge of the prior
-_MANY = 10_000  # parameters for each effect node; with more, a long memory costs more than it saves
+_MANY = 10_000  # parameters; with more, a long memory pays only if an item effect makes steps dear
 _SLOW = "slow"
 _UNFINISHED = "L-BFGS could still improve when it stopped after {} steps"
 
@@ -105,7 +105,7 @@ def climb(
     # over chance level into the mirror-image mode, where every annotator is a liar.
     reach = max(0.1 * float(np.linalg.norm(times(first[1], scales))), 1e-3)
     units = scales * reach
-    memory = 5 if len(start) > _MANY * grid_size(objective.model) else 10
+    memory = 5 if len(start) > _MANY and grid_size(objective.model) == 1 else 10
     result = minimize(
         descent,
         np.zeros(len(start)),
