@@ -11,12 +11,14 @@ import warnings
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 DATA = Path(os.environ.get("DTAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 PEERS = ["crowd-kit==1.4.2", "scikit-activeml==1.0.1", "buscarpy==0.0.2", "ppi-python==0.2.3"]
 Figures = dict[str, Any]
-FITS = 7  # how often a fit is timed; with fewer, other work on the machine moves the median
+FITS = 7  # the fewest times that a fit is timed
+_WINDOW = 10  # seconds; within fewer, one burst of other work on the machine moves the median
 
 
 def peer_python(home: Path) -> Path:
@@ -57,16 +59,19 @@ def _megabytes(field: str) -> float:
 
 
 def timed(action: Callable[[], Any], repeats: int = 1) -> tuple[Any, Figures]:
-    """The result, the median time, and the first run's peak memory."""
+    """The result, the median time, and the first run's peak memory.
+
+    An action that is repeated at all is repeated for `_WINDOW` seconds or more.
+    """
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, seconds, peak = _megabytes("VmRSS"), [], 0.0
-    for _ in range(repeats):
+    while len(seconds) < repeats or (repeats > 1 and sum(seconds) < _WINDOW):
         start = time.perf_counter()
         result = action()
         seconds.append(time.perf_counter() - start)
         peak = peak or _megabytes("VmHWM")
     return result, {
-        "seconds": sorted(seconds)[repeats // 2],
+        "seconds": median(seconds),
         "added_mb": peak - before,
         "peak_mb": peak,
     }
