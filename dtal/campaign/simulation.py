@@ -114,7 +114,7 @@ def simulate(
         delayed(_replay_alone)(data, named[name], budget, loss, prices, seed, batch)
         for name, seed in tasks
     )
-    runs = list(tqdm(results, "replays", len(tasks), disable=not progress))
+    runs = list(tqdm(results, "replays", len(tasks), disable=not progress, position=0))
 
     def joined(part: str) -> pd.DataFrame:
         tables = [getattr(run, part) for run in runs]

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from dtal.cli import aggregate, campaign, claims, results, simulate
+from dtal import progress
+from dtal.cli import aggregate, campaign, claims, options, results, simulate
 from dtal.errors import ConvergenceWarning, DataWarning, InputError, ModelError
 from dtal.version import VERSION
 
@@ -21,10 +22,10 @@ class _Main(click.Group):
         # Searching torch's and SciPy's own objects for garbage is a fifth of a short command.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), progress.waiting():
             warnings.simplefilter("always", DataWarning)
             warnings.simplefilter("always", ConvergenceWarning)
-            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
+            warnings.showwarning = lambda text, *_: options.say(f"Warning: {text}", err=True)
             try:
                 return super().invoke(ctx)
             except (InputError, ModelError) as error:

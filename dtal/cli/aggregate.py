@@ -78,14 +78,14 @@ def aggregate(
             )
         labels = fit_stream(votes, model, gold, classes=classes or None, seed=seed, **plain)[0]
         write_csv(labels.reset_index(), out)
-        click.echo(f"Wrote {len(labels):,} items to {out}")
+        options.say(f"Wrote {len(labels):,} items to {out}")
         return
     data = read_labels(
         votes, items, gold, classes=classes or None, scores=scores or None, **reading
     )
     for note in data.notes[-1:]:  # a layout that sets nothing aside is said, but is no warning
         if ": took " in note and "set aside" not in note:
-            click.echo(note, err=True)
+            options.say(note, err=True)
     posterior = fit(data, model, method, seed=seed, prior=declaring.earlier_job(prior, model))
     labels, annotators = posterior.labels(), posterior.annotators()
     with ExitStack() as together:  # no file is replaced until all are written
@@ -94,12 +94,12 @@ def aggregate(
             write_csv(annotators.reset_index(), together.enter_context(replacing(annotators_out)))
         if save:
             posterior.save(together.enter_context(replacing(save)))
-    click.echo(
+    options.say(
         f"{len(data.item):,} votes by {len(annotators):,} annotators on {len(labels):,} items."
     )
     for column in ("label", "source"):
         counts = labels[column].value_counts().sort_index()
-        click.echo(f"By {column}: " + ", ".join(f"{name} {n:,}" for name, n in counts.items()))
+        options.say(f"By {column}: " + ", ".join(f"{name} {n:,}" for name, n in counts.items()))
     if len(poor := annotators.index[annotators["worse_than_chance"]]):
-        click.echo(f"Worse than chance: {listing(poor, 10)}")
-    click.echo(f"Wrote {out}")
+        options.say(f"Worse than chance: {listing(poor, 10)}")
+    options.say(f"Wrote {out}")

@@ -58,10 +58,10 @@ def init(file: Path, acquisition: Any, prior: Path | None, **settings: Any) -> N
         file, prior=declaring.earlier_job(prior, settings["model"]), **settings
     ) as campaign:
         size, setup = len(campaign._books.items), campaign._books.settings
-        click.echo(
+        options.say(
             f"Created {file} with {size:,} items and a budget of {settings['budget']:,.10g}."
         )
-        click.echo(f"Features: {listing(setup.text + setup.numeric, 8) or setup.matrix or 'none'}")
+        options.say(f"Features: {listing(setup.text + setup.numeric, 8) or setup.matrix or 'none'}")
 
 
 def check_free(campaign: "Campaign", out: Path) -> None:
@@ -83,7 +83,7 @@ def write_questions(table: Any, out: Path) -> None:
             "dtal ask --pending writes them again."
         ) from None
     experts = int((table["tier"] == "expert").sum())
-    click.echo(
+    options.say(
         f"Wrote {len(table):,} questions to {out}: {len(table) - experts:,} for the crowd, "
         f"{experts:,} for the expert."
     )
@@ -106,7 +106,7 @@ def ask(file: Path, n: int, pending: bool, out: Path, own: dict[str, Any]) -> No
     write_questions(table, out)
     if table.empty and not pending:
         audit = "the audit is due or done, " * has_target
-        click.echo(
+        options.say(
             f"The budget is spent or reserved, {audit}or nothing more is worth asking. "
             "See dtal status."
         )
@@ -129,8 +129,8 @@ def tell(file: Path, answers: Path, **settings: Any) -> None:
     """Record a filled-in question file, or any vote table."""
     with options.opened(file) as campaign:
         receipt = campaign.tell(answers, **settings)
-    click.echo("{new} new answers ({unasked} unasked) for {cost:,.10g}.".format(**receipt))
-    click.echo(
+    options.say("{new} new answers ({unasked} unasked) for {cost:,.10g}.".format(**receipt))
+    options.say(
         "{corrected} corrected, {skipped} skipped, {repeated} told before.".format(**receipt)
     )
 
@@ -144,7 +144,7 @@ def tell(file: Path, answers: Path, **settings: Any) -> None:
 def cancel(file: Path, items: tuple[str, ...], annotator: str | None) -> None:
     """Close the open questions on some items, or on all, and release their budget."""
     with options.opened(file) as campaign:
-        click.echo(f"Cancelled {campaign.cancel(items or None, annotator):,} questions.")
+        options.say(f"Cancelled {campaign.cancel(items or None, annotator):,} questions.")
 
 
 @click.command()
@@ -160,11 +160,11 @@ def extend(file: Path, items: Path | None, budget: float | None, **reading: Any)
         raise click.UsageError("Give --items, --budget or both.")
     with options.opened(file) as campaign:
         if items is not None:
-            click.echo(f"Added {campaign.add_items(items, budget=budget, **reading):,} items.")
+            options.say(f"Added {campaign.add_items(items, budget=budget, **reading):,} items.")
         elif budget is not None:
             campaign.set_budget(budget)
     if budget is not None:
-        click.echo(f"The budget is now {budget:,.10g}.")
+        options.say(f"The budget is now {budget:,.10g}.")
 
 
 COMMANDS = [init, ask, tell, cancel, extend]

@@ -49,12 +49,12 @@ def plan(
             _figure(table).savefig(together.enter_context(replacing(plot)), dpi=130)
     forms = {c: "{:.3f}".format if "recall" in c else "{:,.6g}".format for c in table.columns}
     rounded = table.round({c: 0 if table[c].max() > 50 else 2 for c in forms if "recall" not in c})
-    click.echo(rounded.to_string(index=False, formatters=forms))
-    click.echo("From _low to _high is a 90% band. All of this is the model's opinion.")
+    options.say(rounded.to_string(index=False, formatters=forms))
+    options.say("From _low to _high is a 90% band. All of this is the model's opinion.")
     if "audit_price" in table:
         recall = asked["recall"] or settings.target_recall or 0.95
-        click.echo(f"audit_price is what showing a recall of {recall:g} would cost on top.")
-    click.echo(f"Wrote {plot}" if plot else "For a plot, give --plot plan.png.")
+        options.say(f"audit_price is what showing a recall of {recall:g} would cost on top.")
+    options.say(f"Wrote {plot}" if plot else "For a plot, give --plot plan.png.")
 
 
 def _figure(table: Any) -> Any:
@@ -94,9 +94,9 @@ def audit(file: Path, dry_run: bool, out: Path | None, own: dict[str, Any], **re
         cost = "costs {price:,.10g}, for {labels:,} expert labels"
         if quote["highest_price"] > quote["price"]:
             cost = cost.replace("costs", "should cost") + " (at worst {highest_price:,.10g})"
-        click.echo(f"The audit {cost.format(**quote)}.")
+        options.say(f"The audit {cost.format(**quote)}.")
         best = rounded_down(quote["best_bound"])
-        click.echo(f"If they find no error, it will show a recall of {best:.3f}.")
+        options.say(f"If they find no error, it will show a recall of {best:.3f}.")
         if out is not None and not dry_run:
             check_free(campaign, out)
             write_questions(campaign.audit(**request), out)
@@ -120,7 +120,7 @@ def survey(file: Path, n: int, out: Path, own: dict[str, Any]) -> None:
 def shares(file: Path, level: float) -> None:
     """Show each class's share of the pool, from the survey."""
     with options.opened(file) as campaign:
-        click.echo(campaign.shares(level).to_string(index=False, float_format="{:.3f}".format))
+        options.say(campaign.shares(level).to_string(index=False, float_format="{:.3f}".format))
 
 
 COMMANDS = [plan, audit, survey, shares]

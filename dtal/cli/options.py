@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dtal import progress
+
 if TYPE_CHECKING:
     from dtal.campaign.campaign import Campaign
 
@@ -18,6 +20,12 @@ Handler = Callable[..., None]
 FILE = click.Path(dir_okay=False, path_type=Path)
 file = click.argument("file", type=FILE)
 _LISTS = ("--classes", "--features", "--vote-features", "--missing", "--answers")
+
+
+def say(text: str, err: bool = False) -> None:
+    """Print a message, clear of the progress line."""
+    with progress.aside():
+        click.echo(text, err=err)
 
 
 class Command(click.Command):

@@ -18,7 +18,7 @@ def status(file: Path, as_json: bool, own: dict[str, Any]) -> None:
     """Show spending, expected quality, and whether going on is worth it."""
     with options.opened(file, **own) as campaign:
         facts = campaign.status()
-    click.echo(json.dumps(facts, indent=2) if as_json else "\n".join(_status_lines(facts)))
+    options.say(json.dumps(facts, indent=2) if as_json else "\n".join(_status_lines(facts)))
 
 
 def _status_lines(facts: dict[str, Any]) -> list[str]:
@@ -100,7 +100,7 @@ def export(
             count = len(table)
         else:
             count = campaign.export(out, **choice)
-    click.echo(f"Wrote {count:,} rows to {out}")
+    options.say(f"Wrote {count:,} rows to {out}")
 
 
 @click.command()
@@ -111,7 +111,7 @@ def report(file: Path, out: Path, own: dict[str, Any]) -> None:
     """Write one HTML page on the job, for a co-author or referee."""
     with options.opened(file, **own) as campaign:
         campaign.report(out)
-    click.echo(f"Wrote {out}")
+    options.say(f"Wrote {out}")
 
 
 COMMANDS = [status, export, report]

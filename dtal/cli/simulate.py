@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dtal import progress
 from dtal.cli import declaring, options, terms
 from dtal.errors import InputError, listing
 
@@ -92,11 +93,12 @@ def simulate(
         title, data = Path(source).resolve().name, _read(source, reading)
     data = data.without_features() if none else data
     seeds = seeds if seeds is not None else 5 if source else _DEMO_SEEDS
-    click.echo(f"{title}: {len(data.items):,} items, {len(data.item):,} votes.")
+    options.say(f"{title}: {len(data.items):,} items, {len(data.item):,} votes.")
     out.mkdir(parents=True, exist_ok=True)
-    result = simulation.simulate(
-        data, policies, budget=budget, seeds=seeds, progress=True, **settings
-    )
+    with progress.aside():  # the replays have a bar of their own
+        result = simulation.simulate(
+            data, policies, budget=budget, seeds=seeds, progress=True, **settings
+        )
     for name in ("curves", "queries", "labels"):
         write_csv(getattr(result, name), out / f"{name}.csv")
     figure = Figure(layout="constrained")
@@ -104,9 +106,9 @@ def simulate(
     with replacing(files[-1]) as scratch:
         figure.savefig(scratch, dpi=130)
     table = result.summary().rename(columns=lambda c: c if isinstance(c, str) else f"{c:,g}")
-    click.echo(f"Loss at each cost, averaged over {seeds} seed(s):")
-    click.echo(table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="-"))
-    click.echo(f"Wrote curves.csv, queries.csv, labels.csv and curves.png to {out}")
+    options.say(f"Loss at each cost, averaged over {seeds} seed(s):")
+    options.say(table.rename_axis(None).to_string(float_format="{:.1f}".format, na_rep="-"))
+    options.say(f"Wrote curves.csv, queries.csv, labels.csv and curves.png to {out}")
 
 
 def _demo() -> "LabelData":
@@ -137,7 +139,7 @@ def _read(source: str, reading: dict[str, Any]) -> "LabelData":
         **reading,
     )
     if unknown := int((data.gold < 0).sum()):
-        click.echo(
+        options.say(
             f"Warning: {unknown:,} item(s) are not in truth.csv, and are left out of the loss.",
             err=True,
         )
