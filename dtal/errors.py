@@ -1,5 +1,7 @@
 """What dtal raises and warns about."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 
 
@@ -21,6 +23,14 @@ class MisfitWarning(DataWarning):
 
 class ConvergenceWarning(UserWarning):
     """A fitter stopped before it converged."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called dtal, however many calls and decorators lie between."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("dtal", "contextlib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(values: Iterable[object], most: int = 5) -> str:

@@ -1,7 +1,6 @@
 """`Campaign`: a live labelling job, in memory or in one file."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from dtal.data.limits import check_seed
 from dtal.data.loss import Loss
 from dtal.decision.policy import Policy
 from dtal.decision.prices import Prices
-from dtal.errors import InputError, MisfitWarning
+from dtal.errors import InputError, MisfitWarning, warn
 from dtal.io import details, embeddings, values
 from dtal.io.columns import check_roles
 from dtal.io.items import read_items
@@ -328,7 +327,7 @@ class Campaign:
         """Spending, expected quality, the weakest annotators and the audit, as JSON data."""
         facts = self._books.status(summarise)
         for note in facts["warnings"]:
-            warnings.warn(note, MisfitWarning, stacklevel=2)
+            warn(note, MisfitWarning)
         return facts
 
     def conflicts(self) -> pd.DataFrame:

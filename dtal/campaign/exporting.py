@@ -1,6 +1,5 @@
 """A campaign's labels, in a form that goes back where the items came from."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from dtal.campaign import pool, sheets
 from dtal.campaign.books import Books
 from dtal.campaign.ledger import Ledger
-from dtal.errors import DataWarning, InputError, listing
+from dtal.errors import DataWarning, InputError, listing, warn
 from dtal.io import outputs, ris
 from dtal.io.columns import label_key
 from dtal.io.delimited import write_csv
@@ -76,15 +75,14 @@ def _write_ris(
 ) -> None:
     positive, classes = books.settings.positive, books.settings.classes
     if lacking := len(set(table.index) - set(records)):
-        warnings.warn(
+        warn(
             f"The campaign does not have the original RIS fields of {lacking:,} item(s). Their "
             "records are made from the columns that it does have.",
             DataWarning,
-            stacklevel=4,
         )
     if positive is None:
         message = "No class is named as positive, so ASReview will find no decision in the file."
-        warnings.warn(message, DataWarning, stacklevel=4)
+        warn(message, DataWarning)
     decided = (
         (
             records.get(row) or ris.from_cells(item, own.iloc[row].dropna().to_dict()),

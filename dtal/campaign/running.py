@@ -4,7 +4,6 @@ import math
 import queue
 import threading
 import time
-import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -27,7 +26,7 @@ from dtal.campaign.ledger import SKIP, Answer, Event, addressee, exact
 from dtal.campaign.replies import answer_from
 from dtal.data.labels import ANYONE, EXPERT
 from dtal.decision.prices import Prices
-from dtal.errors import DataWarning, InputError, listing
+from dtal.errors import DataWarning, InputError, listing, warn
 
 Function = Callable[[pd.Series], Any]
 _PATIENCE = 5  # failed questions in a row, after which an annotator is set aside
@@ -93,7 +92,7 @@ class Runner:
             self.bar.close()
         for who, error in self.errors.items():
             fate = "was set aside" if who in self.set_aside else "left some questions unanswered"
-            warnings.warn(f"{who!r} {fate}. Its last failure: {error}", DataWarning, stacklevel=3)
+            warn(f"{who!r} {fate}. Its last failure: {error}", DataWarning)
         counts = {kind: self.counts[kind] for kind in ("answered", "skipped", "failed")}
         return counts | {"cost": float(self.cost), "set_aside": self.set_aside}
 

@@ -2,7 +2,6 @@
 
 import os
 import uuid
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from dtal.campaign.store import Store
 from dtal.data import limits
 from dtal.data.loss import Loss
 from dtal.decision.prices import check_amount
-from dtal.errors import DataWarning, InputError
+from dtal.errors import DataWarning, InputError, warn
 from dtal.io import details, embeddings, values
 from dtal.io.files import replacing
 from dtal.io.reading import report
@@ -158,9 +157,8 @@ def _set_journals_aside(path: Path) -> None:
     for suffix in ("-journal", "-wal", "-shm"):
         if (stale := Path(f"{path}{suffix}")).exists():
             aside = stale.rename(f"{stale}.{uuid.uuid4().hex[:8]}.old")
-            warnings.warn(
+            warn(
                 f"{stale} was left by an earlier campaign of this name, and is now {aside.name}. "
                 f"If you moved that campaign, put this beside it as NAME{suffix} first.",
                 DataWarning,
-                stacklevel=4,
             )

@@ -1,7 +1,6 @@
 """A random expert sample of the pool, for the classes' shares."""
 
 import json
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from dtal.campaign import cache
 from dtal.campaign.asking import ask_expert
 from dtal.campaign.books import Books
 from dtal.campaign.ledger import Event
-from dtal.errors import DataWarning, InputError
+from dtal.errors import DataWarning, InputError, warn
 
 KIND = "survey"
 
@@ -65,11 +64,10 @@ def share_table(books: Books, level: float) -> pd.DataFrame:
     # Those whom the expert left out may be any class, so the interval makes room for that.
     blank, disputed = 1 - len(answered) / max(size, 1) if size else 0, (earlier < 0).sum()
     if blank:
-        warnings.warn(
+        warn(
             f"{size - len(answered):,} of the survey's {size:,} items have no answer. They could "
             "be of any class, which widens the intervals.",
             DataWarning,
-            stacklevel=3,
         )
     totals = {
         "share": known + disputed * share + len(order) * share,

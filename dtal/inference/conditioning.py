@@ -1,12 +1,10 @@
 """Take new labels into a sampler's draws, by importance resampling."""
 
-import warnings
-
 import numpy as np
 from scipy.special import softmax
 
 from dtal.data.labels import LabelData
-from dtal.errors import ConvergenceWarning
+from dtal.errors import ConvergenceWarning, warn
 from dtal.inference.estimate import Estimate
 from dtal.inference.likelihood import log_marginal
 from dtal.inference.predictive import Predictive
@@ -27,11 +25,10 @@ def reweighted(model: LabelModel, fit: Estimate, before: LabelData, after: Label
     while power > 1e-9 and 1 / (softmax(power * gain) ** 2).sum() < _LEAST_SHARE * len(fit):
         power *= 0.8
     if power < 1:
-        warnings.warn(
+        warn(
             "These labels say more about the annotators than the draws can take in, so they "
             "count in full only for their own items. Fit again, with start= to save time.",
             ConvergenceWarning,
-            stacklevel=3,
         )
     # Evenly spaced picks, in order of weight, add the least noise.
     order = np.argsort(gain, kind="stable")

@@ -1,7 +1,6 @@
 """`fit`: any model, any method, one `Posterior`."""
 
 import inspect
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ import torch
 from dtal.data.features import Features
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.data.limits import check_seed
-from dtal.errors import ConvergenceWarning, DataWarning, InputError, MisfitWarning, listing
+from dtal.errors import ConvergenceWarning, DataWarning, InputError, MisfitWarning, listing, warn
 from dtal.inference import misfit
 from dtal.inference.arranging import as_seen, make_batch
 from dtal.inference.batch import Batch, wants_held_out
@@ -95,16 +94,15 @@ def fit(
         and len(data.item)
         and (data.vote_counts + (data.gold != NO_GOLD)).max() < 2
     ):
-        warnings.warn(
+        warn(
             "There is no overlap: no item has a second vote or a vote and a gold label, so the "
             "annotators' reliability comes from the prior and the features alone.",
             DataWarning,
-            stacklevel=2,
         )
     if result.problem:
         more = "draws and warmup" if method == "nuts" else "steps"
         message = f"The {method} fit has not converged: {result.problem}. Give it more {more}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     return _checked(Posterior(resolved, data, result), seed, device, flat_prior)
 
 
@@ -116,7 +114,7 @@ def _signs(posterior: Posterior) -> dict[str, str]:
 
 def warn_of_misfit(posterior: Posterior) -> None:
     if signs := _signs(posterior):
-        warnings.warn(misfit.message(signs), MisfitWarning, stacklevel=5)
+        warn(misfit.message(signs), MisfitWarning)
 
 
 def _checked(posterior: Posterior, seed: int, device: str, flat_prior: bool) -> Posterior:
@@ -129,7 +127,7 @@ def _checked(posterior: Posterior, seed: int, device: str, flat_prior: bool) -> 
             fit = _run(data, model, fit.method, replace(fit, latent={}), flat_prior, fit_to_vote)
         posterior = Posterior(model, data, fit)
         signs["check"] += ". That fit was set aside, for the parameters that best explain the vote"
-    warnings.warn(misfit.message(signs), MisfitWarning, stacklevel=3)
+    warn(misfit.message(signs), MisfitWarning)
     return posterior
 
 

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dtal.data.limits import check_seed
-from dtal.errors import ConvergenceWarning
+from dtal.errors import ConvergenceWarning, warn
 from dtal.inference.arranging import make_batch
 from dtal.inference.batch import Batch
 from dtal.inference.fitters.objective import Objective
@@ -77,8 +76,6 @@ def fit_stream(
             fit = estimate_from(objective, fit_map(objective), "map", data, batch)
         labels = pd.concat(Posterior(resolved, part, fit).labels() for part in spool)
     if fit.problem:
-        warnings.warn(
-            f"The fit has not converged: {fit.problem}.", ConvergenceWarning, stacklevel=4
-        )
+        warn(f"The fit has not converged: {fit.problem}.", ConvergenceWarning)
     warn_of_misfit(posterior := Posterior(resolved, data, fit))
     return labels, posterior

@@ -1,6 +1,5 @@
 """`read_labels`: votes, gold labels and items, joined by id."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from dtal.data.features import embedded, fit_features
 from dtal.data.labels import ANYONE, EXPERT, NO_GOLD, LabelData, source_of, with_known_annotators
-from dtal.errors import DataWarning, InputError, listing
+from dtal.errors import DataWarning, InputError, listing, warn
 from dtal.io import details, duplicates, embeddings, values
 from dtal.io.cells import Column
 from dtal.io.columns import check_roles
@@ -249,7 +248,7 @@ def _merged(old: LabelData, new: LabelData) -> LabelData:
 
 def report(notes: Sequence[str]) -> None:
     for note in notes:
-        warnings.warn(note, DataWarning, stacklevel=3)
+        warn(note, DataWarning)
 
 
 def _weights(given: Any, pool: pd.Index) -> np.ndarray:
