@@ -43,11 +43,12 @@ def run(name: str, policies: dict[str, Any], each: float = 24, **settings: Any) 
     data, curves = load(name), []
     budget = each * len(data.items)
     for title, policy in policies.items():
-        kept = args.keep / f"{name} {title} {each} {args.seeds}.csv"
+        seeds = args.voi_seeds if policy in ("voi", Voi()) else args.seeds
+        kept = args.keep / f"{name} {title} {each} {seeds}.csv"
         if not kept.exists():
             seen = data.without_features() if title == "no features" else data
             result = dtal.simulate(
-                seen, {title: policy}, budget=budget, seeds=args.seeds, jobs=args.jobs, **settings
+                seen, {title: policy}, budget=budget, seeds=seeds, jobs=args.jobs, **settings
             )
             kept.parent.mkdir(parents=True, exist_ok=True)
             result.curves.to_csv(kept, index=False)
@@ -157,6 +158,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--voi-seeds", type=int, default=20, help="for the default policy")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--keep", type=Path, default=Path("out/replays"))
     parser.add_argument("--out", type=Path, default=Path("out/policies.png"))
