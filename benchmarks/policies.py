@@ -81,7 +81,7 @@ def baselines() -> None:
 
 def intervals() -> None:
     _intervals("appendicitis", "rte", "zencrowd", "adhd", "independent")
-    _intervals("proton-beam", "medical-cause")
+    _intervals("proton-beam", "medical-cause", "product", "trec")
 
 
 def _intervals(*names: str) -> None:

@@ -153,6 +153,10 @@ class Assessment(ABC):
         """(S, N, K) the class probabilities under each draw of the model's parameters."""
         return self.probabilities[None]
 
+    def blind_draws(self) -> np.ndarray | None:
+        """`draws` with each item's own gold left out, so that the gold can check them."""
+        return None
+
     @cached_property
     def measurement(self) -> Measurement | None:
         """What the expert questions that were drawn by chance say of the expected loss."""

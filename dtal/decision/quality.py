@@ -3,6 +3,7 @@
 import numpy as np
 
 from dtal.data.labels import NO_GOLD
+from dtal.decision.discrepancy import corrected_errors
 from dtal.decision.policy import Assessment
 
 _SAMPLES = 640
@@ -13,16 +14,21 @@ def expected_quality(
 ) -> dict[str, float | None]:
     """The expected loss, recall and precision, each with a central interval.
 
-    The intervals come from the belief's draws, and then from the chance in each item's class.
-    If the expert's random sample refutes the model, the loss's interval reaches that sample's
-    estimate. Recall and precision are None until there is a label to go by.
+    The intervals come from the belief's draws, from how far the model may be off, and from the
+    chance in each item's class. If the expert's random sample refutes the model, the loss's
+    interval reaches that sample's estimate. Recall and precision are None until there is a label.
     """
     labels, loss, data = assessment.labels, assessment.state.loss, assessment.state.data
     if not len(data.item) and (data.gold == NO_GOLD).all():
         positive = None
     chosen = np.eye(len(loss))[labels]
     centre = _measures(assessment.probabilities.T @ chosen, loss, positive)
-    sample = _measures(_confusions(assessment.draws(), chosen), loss, positive)
+    if (blind := assessment.blind_draws()) is None:
+        by_class = assessment.draws().swapaxes(1, 2)
+        sums = by_class @ chosen, by_class**2 @ chosen
+    else:
+        sums = corrected_errors(blind, labels, data.gold, loss, -(-_SAMPLES // len(blind)))
+    sample = _measures(_confusions(*sums, chosen), loss, positive)
     result: dict[str, float | None] = {}
     for name, mean, values in zip(
         ("expected_loss", "recall", "precision"), centre, sample, strict=True
@@ -39,17 +45,16 @@ def expected_quality(
     return result
 
 
-def _confusions(draws: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """(samples, K true, K labels) possible counts of the items, given chances (S, N, K).
+def _confusions(mean: np.ndarray, squares: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """(samples, K true, K labels) possible counts, from each draw's summed chances and squares.
 
     Within a draw a count is a sum of independent trials, and is drawn from the binomial with
     its mean and variance. The right labels are what the errors leave.
     """
-    by_class, rng = draws.swapaxes(1, 2), np.random.default_rng(0)
-    mean, squares = by_class @ chosen, by_class**2 @ chosen
+    rng = np.random.default_rng(0)
     trials = np.ceil(mean**2 / np.maximum(squares, 1e-300) - 1e-6)
     chance = np.minimum(mean / np.maximum(trials, 1), 1)
-    size = -(-_SAMPLES // len(draws)), *mean.shape
+    size = -(-_SAMPLES // len(mean)), *mean.shape
     eye = np.eye(chosen.shape[1])
     errors = np.concatenate(rng.binomial(trials.astype(int), chance, size)) * (1 - eye)
     return errors + eye * np.maximum(chosen.sum(axis=0) - errors.sum(axis=1), 0)[:, None]

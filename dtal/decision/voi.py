@@ -15,6 +15,7 @@ from dtal.decision.rules import Rule, resolve_rule
 from dtal.decision.teaching import Teacher
 from dtal.decision.valuation import DEPTH, Valuation, belief_for_deciding
 from dtal.errors import InputError
+from dtal.inference.belief import blind_probabilities
 from dtal.inference.posterior import Posterior
 from dtal.inference.resolving import ModelLike, model_for
 
@@ -83,6 +84,9 @@ class _View(Assessment):
 
     def draws(self) -> np.ndarray:
         return self._valuation.belief.probabilities
+
+    def blind_draws(self) -> np.ndarray:
+        return blind_probabilities(self._valuation.belief)
 
     @cached_property
     def measurement(self) -> Measurement | None:

@@ -1,6 +1,8 @@
 """`Belief`: the one thing that a decision sees."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtal.data.labels import ANYONE, EXPERT, LabelData
+from dtal.data.labels import ANYONE, EXPERT, NO_GOLD, LabelData
 from dtal.errors import InputError
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
@@ -207,6 +209,17 @@ class Belief:
 
             tables.append(self._draws.each(mixed, each * len(block)).transpose(3, 0, 2, 1))
         return np.concatenate(tables)
+
+
+def blind_probabilities(belief: Belief) -> np.ndarray:
+    """(S, N, K) `Belief.probabilities` as they would be without each item's own gold."""
+    gold, result = belief._batch.gold, belief.probabilities.copy("K")
+    if len(rows := np.flatnonzero(gold != NO_GOLD)):
+        blind = copy(belief)
+        blind._batch, blind._recent = replace(belief._batch, gold=np.full_like(gold, NO_GOLD)), None
+        for block, joint in blind._joints(rows):
+            result[:, block] = _by_class(joint, block).swapaxes(0, 1)
+    return result
 
 
 def _by_class(joint: np.ndarray, rows: np.ndarray) -> np.ndarray:
