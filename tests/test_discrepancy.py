@@ -11,6 +11,7 @@ import dtal
 from dtal.decision.discrepancy import corrected_errors
 from dtal.decision.policy import Memory, State
 from dtal.decision.quality import expected_quality
+from dtal.decision.valuation import belief_for_deciding
 from dtal.policies import Voi
 
 LOSS = 1 - np.eye(2)
@@ -61,8 +62,8 @@ def test_blind_draws_leave_out_only_an_items_own_gold(tables, monkeypatch):
     before = Voi().assess(state, Memory())
     told = replace(state, data=replace(data, gold=np.where(np.arange(60) == 7, data.gold, -1)))
     after = Voi().assess(told, before.memory)  # one label is too few for a refit
-    assert after.blind_draws() == pytest.approx(before.draws())
-    assert after.draws()[:, 7, 1] == pytest.approx(1)
+    assert after.blind_draws() == pytest.approx(belief_for_deciding(before.posterior).probabilities)
+    assert belief_for_deciding(after.posterior).probabilities[:, 7, 1] == pytest.approx(1)
 
 
 def test_much_gold_on_the_doubtful_items_of_a_real_crowd_leaves_the_interval_true(real):

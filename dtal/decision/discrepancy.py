@@ -43,34 +43,36 @@ def corrected_errors(
     by_label = pd.Series(wrong.mean(axis=1).round(9)).groupby(labels)
     rank = ((by_label.rank() - 0.5) / by_label.transform("size")).to_numpy()
     cells = labels * _BANDS + (rank * _BANDS).astype(int), np.arange(size)
+    with_gold, without = (csr_array((m * 1.0, cells), (k * _BANDS, size)) for m in (known, ~known))
+    columns = np.column_stack([np.ones(size), rank, wrong])
 
-    def total(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    def total(values: np.ndarray, among: csr_array) -> np.ndarray:
         """(K labels, bands, C) the sums of (N, C) values."""
-        return (csr_array((among * 1.0, cells), (k * _BANDS, size)) @ values).reshape(k, _BANDS, -1)
+        return (among @ values).reshape(k, _BANDS, -1)
 
-    def bands(among: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def bands(among: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(K labels, bands) the items' number and mean rank, and (S, K, bands) odds of error."""
-        sums = total(np.column_stack([np.ones(size), rank, wrong]), among).transpose(2, 0, 1)
+        sums = total(columns, among).transpose(2, 0, 1)
         means = sums / np.maximum(sums[0], 1)
         return sums[0], means[1], logit(means[2:].clip(1e-12, 1 - 1e-12))
 
-    tried, tried_rank, tried_odds = bands(known)
+    tried, tried_rank, tried_odds = bands(with_gold)
     centre = ((tried * tried_rank).sum(axis=1) + 0.5) / (tried.sum(axis=1) + 1)
 
     def terms(ranks: np.ndarray) -> np.ndarray:
         return np.stack([np.ones_like(ranks), ranks - centre[:, None]], axis=-1)
 
-    found = total((gold != labels)[:, None] * 1.0, known)[..., 0]
+    found = total((gold != labels)[:, None] * 1.0, with_gold)[..., 0]
     mode, precision = _regression(terms(tried_rank), tried_odds, tried, found)
     noise = np.random.default_rng(1).normal(size=(repeats, *mode.shape, 1))
     sample = mode[..., None] + np.linalg.cholesky(np.linalg.inv(precision)) @ noise
 
-    _, open_rank, odds = bands(~known)
+    _, open_rank, odds = bands(without)
     factor = expit(odds + (terms(open_rank) @ sample)[..., 0]) / expit(odds)
     chances = blind.swapaxes(0, 1).reshape(size, -1)
 
     def summed(power: int) -> np.ndarray:
-        each = total(chances**power, ~known).reshape(k, _BANDS, count, k)
+        each = total(chances**power, without).reshape(k, _BANDS, count, k)
         return np.einsum("rslb,lbsz->rszl", factor**power, each, optimize=True).reshape(-1, k, k)
 
     return summed(1), summed(2)

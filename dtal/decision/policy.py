@@ -149,12 +149,8 @@ class Assessment(ABC):
         """Algorithm 1 of Nguyen et al.: the expected loss of the state."""
         return float(self.risks.sum())
 
-    def draws(self) -> np.ndarray:
-        """(S, N, K) the class probabilities under each draw of the model's parameters."""
-        return self.probabilities[None]
-
     def blind_draws(self) -> np.ndarray | None:
-        """`draws` with each item's own gold left out, so that the gold can check them."""
+        """(S, N, K) the class probabilities under each draw, if any, without an item's own gold."""
         return None
 
     @cached_property

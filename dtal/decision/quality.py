@@ -24,7 +24,7 @@ def expected_quality(
     chosen = np.eye(len(loss))[labels]
     centre = _measures(assessment.probabilities.T @ chosen, loss, positive)
     if (blind := assessment.blind_draws()) is None:
-        by_class = assessment.draws().swapaxes(1, 2)
+        by_class = assessment.probabilities.T[None]
         sums = by_class @ chosen, by_class**2 @ chosen
     else:
         sums = corrected_errors(blind, labels, data.gold, loss, -(-_SAMPLES // len(blind)))

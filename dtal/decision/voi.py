@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dtal.data.labels import ANYONE, EXPERT, NO_GOLD
+from dtal.data.labels import ANYONE, EXPERT
 from dtal.decision.basket import Basket
 from dtal.decision.measuring import Lottery, measure
 from dtal.decision.policy import Assessment, Measurement, Memory, Policy, Query, State
@@ -82,9 +82,6 @@ class _View(Assessment):
         rule, memo = resolve_rule(policy.acquisition), self.posterior.estimate.cache
         return Valuation(belief, self.state, rule, policy.depth, teacher, policy.calibrate, memo)
 
-    def draws(self) -> np.ndarray:
-        return self._valuation.belief.probabilities
-
     def blind_draws(self) -> np.ndarray:
         return blind_probabilities(self._valuation.belief)
 
@@ -93,7 +90,7 @@ class _View(Assessment):
         rows, predictive = np.array(list(self.state.gold_weights), int), self.posterior.predictive
         if not len(rows):
             return None
-        blind = replace(predictive.batch.take(rows), gold=np.full(len(rows), NO_GOLD))
+        blind = predictive.batch.take(rows).without_gold()
         chances = replace(predictive, batch=blind).probabilities()
         return measure(
             self.state.gold_weights, self.state.data.gold[rows], chances, self.state.loss

@@ -212,6 +212,9 @@ class Batch:
         each = self.answers * self.classes * grid_size(model) + self.vote_x.shape[1]
         return each * self.crowd.typical.shape[1]
 
+    def without_gold(self) -> "Batch":
+        return replace(self, gold=np.full(len(self), NO_GOLD))
+
     def take_votes(self, keep: np.ndarray | slice) -> "Batch":
         """The same items with only some of their votes."""
         columns = ("item", "annotator", "label", "vote_values")

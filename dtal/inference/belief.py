@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -216,7 +215,7 @@ def blind_probabilities(belief: Belief) -> np.ndarray:
     gold, result = belief._batch.gold, belief.probabilities.copy("K")
     if len(rows := np.flatnonzero(gold != NO_GOLD)):
         blind = copy(belief)
-        blind._batch, blind._recent = replace(belief._batch, gold=np.full_like(gold, NO_GOLD)), None
+        blind._batch, blind._recent = belief._batch.without_gold(), None
         for block, joint in blind._joints(rows):
             result[:, block] = _by_class(joint, block).swapaxes(0, 1)
     return result

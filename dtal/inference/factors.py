@@ -3,12 +3,11 @@
 Calling a model takes longer than the rest of a decision. With these, a new label needs no call.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from dtal.data.labels import NO_GOLD
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
@@ -40,7 +39,7 @@ class Factors:
         if not plain or draws.count * (states + cells) > _CELLS:
             return None
         if "factors" not in draws.cache:
-            bare = replace(batch.take_votes(slice(0)), gold=np.full(len(batch), NO_GOLD))
+            bare = batch.take_votes(slice(0)).without_gold()
             context, who = np.divmod(np.arange(contexts * batch.annotators), batch.annotators)
             kinds = torch.tensor(who), torch.tensor(batch.vote_x[context])
             prior = draws.each(lambda draw: lk.log_states(model, draw, bare).flatten(1, 2), states)

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtal.data.labels import NO_GOLD
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.estimate import Estimate
@@ -130,7 +129,7 @@ class Predictive:
         An answer counts as the class that it leans to, and is left out if there is none.
         """
         batch = self.batch.take_votes(slice(0)).take(rows)
-        batch = replace(batch, gold=np.full(len(batch), NO_GOLD))
+        batch = batch.without_gold()
         contexts, row = np.unique(batch.context, return_inverse=True)
         weights = lk.effect_grid(grid_size(self.model))[1]
         table = self.table(draw, np.arange(batch.annotators), contexts)

@@ -50,7 +50,7 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
             raise ModelError(f"The site name {clash.pop()!r} is taken by the data. Rename it.")
     known = batch.take_votes(slice(0)).take(np.flatnonzero(data.gold != NO_GOLD))
     gold, votes = torch.tensor(known.gold), torch.tensor(batch.label)
-    known = replace(known, gold=np.full(len(known), NO_GOLD))
+    known = known.without_gold()
 
     def labelling() -> Tensor:
         if get_plates():
