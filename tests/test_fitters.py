@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -230,6 +231,18 @@ def test_a_climb_ends_when_less_than_the_tolerance_is_left(gains, settled):
 
 
 @pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
+def test_a_gradient_that_would_overflow_sends_the_climb_back(monkeypatch, crowd):
+    data = crowd.without_features()
+    expected, plain, calls = dtal.fit(data, "bernoulli").probabilities, Objective.repeated, count()
+
+    def spiked(self, theta, rough):
+        value, gradient = plain(self, theta, rough)
+        return value, gradient * (-1e200 if next(calls) == 3 else 1)
+
+    monkeypatch.setattr(Objective, "repeated", spiked)
+    assert np.allclose(dtal.fit(data, "bernoulli").probabilities, expected, atol=0.01)
+
+
 def test_the_step_limit_counts_every_leg_of_a_climb(busy_panel):
     with pytest.warns(dtal.ConvergenceWarning, match="after 35 steps"):
         assert len(dtal.fit(busy_panel, steps=35).history) == 36

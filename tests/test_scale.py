@@ -8,6 +8,7 @@ import pytest
 import torch
 from conftest import make_crowd
 from scipy import sparse
+from torch.distributions import Categorical
 
 import dtal
 from dtal.inference import batch, likelihood
@@ -16,6 +17,7 @@ from dtal.inference.fitters.objective import Objective
 from dtal.inference.isolation import isolated
 from dtal.inference.sparse import counted
 from dtal.io import spool
+from dtal.models import Bernoulli, LabelModel, Prevalence, one_hot
 
 pytestmark = pytest.mark.filterwarnings("ignore::dtal.DataWarning")
 
@@ -42,6 +44,22 @@ def test_float32_sums_and_tables_in_blocks_change_nothing(monkeypatch, model, ea
             quick = fresh.value_and_gradient(theta, rough=True)
             assert quick[0] != exact[0] == pytest.approx(quick[0], rel=1e-6)
             assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
+
+
+def test_float32_sums_give_no_slope_to_a_state_that_the_votes_rule_out(monkeypatch):
+    class Steep(Bernoulli):
+        item_effect = True
+
+        def vote(self, params, truth, annotator, x, effect):
+            sharpness = params["ability"][annotator] * (30 * effect).exp()
+            return Categorical(logits=(one_hot(truth) - 1) * sharpness[..., None])
+
+    monkeypatch.setattr(rough, "_LEAST_VOTES", 1)
+    data = make_crowd(60, votes_per_item=4).without_gold().without_features()
+    with isolated(0):
+        objective = Objective(LabelModel(Prevalence(), Steep()), dtal.fit(data).predictive.batch)
+        exact, quick = (objective.value_and_gradient(objective.origin, rough=r) for r in (0, 1))
+    assert torch.allclose(quick[1], exact[1], rtol=1e-3, atol=5e-3)
 
 
 @pytest.mark.parametrize("model", ["consensus", "dawid-skene"])

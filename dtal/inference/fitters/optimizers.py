@@ -22,6 +22,7 @@ _FAR = 40  # tolerances; a climb that gains less will be over before a first tur
 _BUSY = 150  # votes an annotator; with more, a ridge is narrower and a small gain may hide more
 _HIDDEN = 1  # about what a climb has still to gain when it pauses on a ridge of the prior
 _MANY = 10_000  # parameters; with more, a long memory pays only if an item effect makes steps dear
+_STEEPEST = 1e100  # L-BFGS multiplies gradients, and would take an overflow for a good step
 _SLOW = "slow"
 _UNFINISHED = "L-BFGS could still improve when it stopped after {} steps"
 
@@ -80,7 +81,7 @@ def climb(
 
     def descent(step: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = first if not step.any() else measure(position(step))
-        if not np.isfinite(value) or not np.isfinite(gradient).all():
+        if not np.isfinite(value) or not np.abs(gradient).max() < _STEEPEST:
             return 1e6 + 2 * abs(first[0]), np.zeros_like(step)  # sends the line search back
         return -value, times(gradient, scales) * -reach
 

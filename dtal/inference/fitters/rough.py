@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, threshold_
 
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
@@ -23,6 +23,7 @@ from dtal.models.base import LabelModel
 
 _LEAST_VOTES = 10_000
 _FLOOR, _FAINT = -100.0, 1e-20  # 2^floor is no denormal, which is slow, and nothing beside faint
+_NO_SLOPE = 1e-9  # less may be the floor's alone, and a steep model would multiply it up
 _BLOCK = 1 << 18  # numbers, so that a block stays in the processor's cache
 _ABREAST = 8  # items
 # Without AVX-512, summing a row that ends inside a register takes more than twice as long.
@@ -150,14 +151,15 @@ class RoughBatch:
             else:
                 by_start[block.rows] = shares[: block.size]
             by_table.addcmul_(block.turned_times(shares), columns)
-        return total, by_table, by_start
+        return total, threshold_(by_table, _NO_SLOPE, 0), threshold_(by_start, _NO_SLOPE, 0)
 
 
 def _in_lanes(logs: Tensor, spare: float) -> np.ndarray:
     """In float32 and base 2, whose powers are twice as quick. Spare states fill the lanes."""
     rows, states = logs.shape
     result = np.full((rows, states + -states % _LANES), spare, np.float32)
-    result[:, :states] = logs.detach().numpy() / math.log(2)
+    with np.errstate(over="ignore"):  # minus infinity serves as well
+        result[:, :states] = logs.detach().numpy() / math.log(2)
     return result
 
 
