@@ -133,6 +133,26 @@ def test_broken_annotator_models(model, message):
         check_model(model)
 
 
+@pytest.mark.filterwarnings("ignore:Encountered NaN")
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, model: dtal.fit(data, model, "svi", steps=40),
+        lambda data, model: dtal.fit(data, model).belief().probabilities,
+        lambda data, model: dtal.simulate(data, model=model, seeds=1),
+    ],
+    ids=["svi", "belief", "replay"],
+)
+def test_a_model_that_is_undefined_for_some_draws_is_refused(use):
+    def prior(self, space):
+        with space.plate("annotator"):
+            return {"a": pyro.sample("a", dist.Normal(1.0, 3.0))}
+
+    model = broken(lambda a, z, u: noisy_label(z, a.sqrt()), prior)
+    with pytest.raises(dtal.ModelError, match="NaN for some parameters"):
+        use(make_crowd(40).without_features(), model)
+
+
 def test_a_broken_truth_model_is_named_by_fit_too():
     class Transposed(TruthModel):
         features = 4

@@ -82,6 +82,16 @@ def call(
     return result
 
 
+def refusing_nan(values: Tensor) -> Tensor:
+    """Draws reach further from the prior's centre than any check before the fit."""
+    if values.numel() and values.max().isnan():
+        raise ModelError(
+            "The model gives NaN for some parameters that its prior allows. Give each site a "
+            "support that suits its use, such as LogNormal for a value under a root or a logarithm."
+        )
+    return values
+
+
 def log_prob(distribution: Distribution, value: Tensor) -> Tensor:
     if not isinstance(distribution, Categorical):
         value = value.to(torch.get_default_dtype())

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dtal.data.labels import LabelData
+from dtal.inference.contract import refusing_nan
 from dtal.inference.estimate import Estimate
 from dtal.inference.fitters.objective import Objective
 from dtal.inference.fitters.optimizers import fit_map
@@ -37,7 +38,7 @@ class Draws:
     def each(self, quantity: Callable[[Draw], Tensor], cells: int) -> np.ndarray:
         """(S, ...) a quantity under every draw. One draw of it works on about ``cells`` numbers."""
         with evaluating(), torch.no_grad():
-            return over(quantity, self.stacked, cells).numpy()
+            return refusing_nan(over(quantity, self.stacked, cells)).numpy()
 
 
 def draws_of(

@@ -16,6 +16,7 @@ from dtal.errors import ConvergenceWarning, DataWarning, InputError, MisfitWarni
 from dtal.inference import misfit
 from dtal.inference.arranging import as_seen, make_batch
 from dtal.inference.batch import Batch, wants_held_out
+from dtal.inference.contract import refusing_nan
 from dtal.inference.crossfit import Classifier, cross_fit
 from dtal.inference.earlier import after, record_of
 from dtal.inference.estimate import Estimate
@@ -198,7 +199,7 @@ def estimate_from(
     objective: Objective, result: Result, method: str, data: LabelData, batch: Batch
 ) -> Estimate:
     with torch.no_grad():
-        draws = [objective.draw(theta) for theta in result.theta.flatten(0, 1)]
+        draws = [objective.draw(theta) for theta in refusing_nan(result.theta).flatten(0, 1)]
         truth, vote = (
             {name: torch.stack([p[name] for p in half]).cpu().numpy() for name in half[0]}
             for half in zip(*draws, strict=True)
