@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag, threshold_
+from torch.nn.functional import embedding_bag
 
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
@@ -151,7 +151,9 @@ class RoughBatch:
             else:
                 by_start[block.rows] = shares[: block.size]
             by_table.addcmul_(block.turned_times(shares), columns)
-        return total, threshold_(by_table, _NO_SLOPE, 0), threshold_(by_start, _NO_SLOPE, 0)
+        for slopes in (by_table, by_start):
+            torch.threshold_(slopes, _NO_SLOPE, 0)
+        return total, by_table, by_start
 
 
 def _in_lanes(logs: Tensor, spare: float) -> np.ndarray:
