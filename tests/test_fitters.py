@@ -230,7 +230,6 @@ def test_a_climb_ends_when_less_than_the_tolerance_is_left(gains, settled):
     assert _settled(list(history / 10), enough=0.1) == (sum(gains[-3:]) < 1)  # a small fit goes on
 
 
-@pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
 def test_a_gradient_that_would_overflow_sends_the_climb_back(monkeypatch, crowd):
     data = crowd.without_features()
     expected, plain, calls = dtal.fit(data, "bernoulli").probabilities, Objective.repeated, count()
@@ -243,6 +242,7 @@ def test_a_gradient_that_would_overflow_sends_the_climb_back(monkeypatch, crowd)
     assert np.allclose(dtal.fit(data, "bernoulli").probabilities, expected, atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
 def test_the_step_limit_counts_every_leg_of_a_climb(busy_panel):
     with pytest.warns(dtal.ConvergenceWarning, match="after 35 steps"):
         assert len(dtal.fit(busy_panel, steps=35).history) == 36
