@@ -44,13 +44,14 @@ class Objective:
         slots: np.ndarray | None = None,
         flat_prior: bool = False,
         workload: np.ndarray | None = None,
+        gold: float | None = None,
     ) -> None:
         """``start`` holds earlier values by site; ``slots`` maps annotators to their old rows.
 
-        ``workload`` replaces the batch's own, to keep the units of an earlier fit.
+        ``workload`` and ``gold`` are as for `Priors.of`.
         """
         self.model, self.flat_prior = model, flat_prior
-        self.priors = Priors.of(model, batch, workload)
+        self.priors = Priors.of(model, batch, workload, gold)
         labelled = (batch.vote_counts > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
         jobs = [self.batch, *batch.earlier]
