@@ -14,6 +14,8 @@ from dtal.models import details
 from dtal.models.base import Features, Params, Space, one_hot
 from dtal.models.gap import Gapped
 
+_GOLD = 50  # labels that give the votes half of the freedom that they can get
+
 
 @dataclass(frozen=True)
 class Consensus(Gapped):
@@ -23,9 +25,9 @@ class Consensus(Gapped):
 
     The item effect u makes an item clear or murky for everyone, but never turns a vote around.
     ``crowd`` is bounded and the biases average to zero, so c cannot drift from what the crowd
-    says. Features anchor c by themselves: with them a skilled crowd may lean further, and the votes
-    get the ``ease`` and ``sway`` of `ItemEffect`. With over two classes and enough votes, each
-    annotator also has a ``habit`` for each c.
+    says. Features anchor c by themselves, and gold lets the link undo a drift. With either, a crowd
+    may lean further and its votes get the ``ease`` of `ItemEffect`; with features also its
+    ``sway``. With over two classes and enough votes, each annotator has a ``habit`` for each c.
     """
 
     features: Features = "held-out"
@@ -38,8 +40,9 @@ class Consensus(Gapped):
         gain = (spread**2 / 2).exp()  # clear items tell more; a mode that ignored it would overfit
         centre = skill + details.standing(space)
         ability = space.pooled("ability", centre, 0.6, information=gain / 4)
+        freedom = 1.0 if space.features else space.gold / (space.gold + _GOLD)
         if space.classes == 2:
-            params = self._two_classes(space, skill, gain)
+            params = self._two_classes(space, skill, gain, freedom)
         else:
             params = self._more_classes(space, skill, gain, ability)
         params["ability"] = ability
@@ -47,19 +50,30 @@ class Consensus(Gapped):
         params["bias"] = params["bias"] - mean
         if space.features:
             params["sway"] = 0.55 * pyro.sample("sway", dist.Beta(1.0, 3.0))
-            with space.plate("class"):
-                ease = pyro.sample("ease", dist.Beta(1.5, 3.0))
-            params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
+        if freedom:
+            params |= self._ease(space, skill, spread, freedom)
         murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
         dissent = 1 - murky.softmax(-1).diagonal().mean()
-        return params | details.details_prior(space) | self.gap_prior(space, spread, dissent)
+        drift = 0.0 if space.features or space.classes > 2 else freedom
+        return params | details.details_prior(space) | self.gap_prior(space, spread, dissent, drift)
 
-    def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
+    def _ease(self, space: Space, skill: Tensor, spread: Tensor, freedom: float) -> Params:
+        with space.plate("class"):
+            ease = freedom * pyro.sample("ease", dist.Beta(1.5, 3.0))
+        params = {"ease": softplus(skill) * (skill**2 / 3).tanh() * ease}
+        if not space.features:  # votes that move together may show an easy item, or copying
+            copying = (skill**2 / 3).tanh() * pyro.sample("copying", dist.Beta(1.0, 2.0))
+            params["herding"] = spread + (1 - spread) * copying * ease.mean()
+        return params
+
+    def _two_classes(self, space: Space, skill: Tensor, gain: Tensor, freedom: float) -> Params:
         eye = torch.eye(2)
         # Near chance, votes alone cannot tell a lean from a rare class.
-        room = 0.01 + (
-            (skill**2).sinh() / 2 if space.features else softplus(skill) * (skill**4).tanh() / 3
-        )
+        if space.features:
+            room = 0.01 + (skill**2).sinh() / 2
+        else:
+            earned = 1 + 2 * freedom * ((skill / 2) ** 4).tanh()
+            room = 0.01 + earned * softplus(skill) * (skill**4).tanh() / 3
         lean = room * (pyro.sample("lean", dist.StudentT(5.0, 0.0, 0.25)) / room).tanh()
         bias = space.pooled("bias", 0.0, 0.5, information=gain / 4)
         return {"crowd": lean * eye[[1, 1]], "bias": bias[:, None] * eye[1], "distance": 1 - eye}
@@ -89,7 +103,8 @@ class Consensus(Gapped):
         if "habit" in params:
             logits = logits + params["habit"][annotator, truth]
         logits = (params["spread"] * effect).exp()[..., None] * logits
+        if "ease" in params:
+            logits = logits + (params["ease"][truth] * effect)[..., None] * right
         if "sway" in params:
-            ease = (params["ease"][truth] * effect)[..., None] * right
-            logits = logits + ease + params["sway"] * x[:, : len(truth)]
+            logits = logits + params["sway"] * x[:, : len(truth)]
         return details.answer(params, truth, annotator, effect, logits)

@@ -18,15 +18,19 @@ class Gapped(AnnotatorModel):
 
     So errors are likelier on murky items (low u), and where the features point away from c.
     A subclass's prior gives ``spread``, how much u matters to the votes, and ``distance`` (K, K),
-    which makes the odds of a far class smaller.
+    which makes the odds of a far class smaller. It may also give ``herding``, from 0 to 1: how far
+    annotators may be copying each other. Otherwise ``spread`` stands for that.
     """
 
     item_effect = True
 
-    def gap_prior(self, space: Space, spread: Tensor, dissent: Tensor | float = 1.0) -> Params:
+    def gap_prior(
+        self, space: Space, spread: Tensor, dissent: Tensor | float = 1.0, drift: float = 0.0
+    ) -> Params:
         """``dissent`` is the share of usual votes that miss the consensus of a murky item.
 
-        A crowd that hardly ever disagrees has no murky items to be wrong about.
+        A crowd that hardly ever disagrees has no murky items to be wrong about. ``drift``
+        widens the prior of ``shift``, for a consensus that is free to favour a class.
         """
         doubt = torch.as_tensor((dissent / 0.11) ** 2).tanh()
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
@@ -37,7 +41,7 @@ class Gapped(AnnotatorModel):
         stretch = _stretch(focus)  # or a sharp focus would drown the other two
         text = stretch * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.3))
         with space.plate("class"):
-            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
+            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5 + drift))
         return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
 
     def link(
@@ -51,7 +55,7 @@ class Gapped(AnnotatorModel):
         pull = (1 - one_hot(consensus).mT) * params["text"] * (prior + math.log(k))
         near = (params["shift"][:, None] + pull - barrier).softmax(-2)
         # Annotators who copy each other make items look clear, so no clarity rules out an error.
-        lapse = 0.6 * params["spread"] ** 2 * gap.sqrt()
+        lapse = 0.6 * params.get("herding", params["spread"]) ** 2 * gap.sqrt()
         return dist.Categorical(torch.lerp(near, prior.exp(), lapse).mT)
 
 

@@ -120,6 +120,14 @@ def test_later_posterior_formats(tmp_path, version):
     assert json.loads(posterior.data.votes().to_json(orient="values")) == expected["votes"]
 
 
+def test_posterior_format_5():
+    posterior = dtal.load(STORED / "posterior-5.npz")
+    expected = json.loads((STORED / "expected-5.json").read_text())
+    assert np.allclose(posterior.probabilities, expected["probabilities"], atol=1e-9)
+    assert abs(posterior.belief().probabilities.mean(0) - posterior.probabilities).mean() < 0.1
+    assert posterior.estimate.gold == 8
+
+
 def test_campaign_format_2(tmp_path):
     expected = json.loads((STORED / "expected-2.json").read_text())
     with dtal.Campaign.open(shutil.copy(STORED / "campaign-2.dtal", tmp_path)) as campaign:

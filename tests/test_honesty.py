@@ -8,7 +8,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyro
 import pytest
+import torch
 from conftest import make_items
 
 import dtal
@@ -16,6 +18,7 @@ from dtal.decision.measuring import Lottery, measure
 from dtal.decision.policy import Memory, State
 from dtal.decision.quality import expected_quality
 from dtal.inference import misfit
+from dtal.models import Consensus, Space
 from dtal.policies import Voi
 
 OPEN_SETS = [
@@ -143,6 +146,28 @@ def test_gold_teaches_the_gap_and_closes_the_interval(share):
         (q["expected_loss_high"] + 10) / (q["expected_loss_low"] + 10) for q in (before, after)
     ]
     assert widths[1] < widths[0] / 3
+
+
+def test_a_prior_counts_the_gold_that_can_check_votes():
+    data = fooled(0, 60)
+    data = replace(data.take_votes(data.item >= 5), gold=np.where(data.items < 20, data.gold, -1))
+    fit = dtal.fit(data)
+    assert fit.estimate.gold == 15
+    assert dtal.fit(data, prior=fit).estimate.gold == 30
+    assert dtal.fit(replace(data, weights=np.full(60, 2.0))).estimate.gold == 30
+    assert "ease" in fit.params.keys() - dtal.fit(data.without_gold()).params.keys()
+
+
+@pytest.mark.parametrize("k", [2, 4])
+def test_the_link_gives_probabilities_at_the_ends_of_its_prior(k):
+    model, space = Consensus(), Space(k, 0, torch.full((4,), 50.0), gold=1000)
+    ends = dict.fromkeys(["spread", "gap", "copying"], torch.tensor(0.999))
+    ends |= {"ease": torch.full((k,), 0.999), "skill": torch.tensor(4.0)}
+    params = pyro.condition(model.prior, ends)(space)
+    prior = torch.full((1, k), 1 / k).log()
+    link = model.link(params, torch.arange(k)[:, None, None], torch.tensor([[-3.0], [3.0]]), prior)
+    assert params["herding"] <= 1
+    assert link.probs.min() >= 0
 
 
 def test_a_fit_that_stops_on_the_flat_side_of_the_gap_gives_no_wild_draw():

@@ -58,6 +58,7 @@ class Oracle:
             "ebcc": lambda: p["confusion"][t, z, int(np.clip(round(u), -2, 2)) + 2],
             "consensus": lambda: softmax(
                 np.exp(p["spread"] * u) * (p["ability"][t] * right + p["bias"][t] + p["crowd"][z])
+                + p["ease"][z] * u * right
             ),
         }[self.name]()
 
@@ -67,7 +68,8 @@ class Oracle:
         barrier = firmness * np.sqrt(1 + np.pi * p["focus"] ** 2 / 8) + p["focus"] * u
         odds = (k * prior) ** p["text"] * np.exp(p["shift"] - barrier * p["distance"][seen])
         odds[seen] = np.exp(p["shift"][seen])
-        lapse = 0.6 * p["spread"] ** 2 * np.sqrt(p["gap"])
+        herding = p["herding" if self.name == "consensus" else "spread"]
+        lapse = 0.6 * herding**2 * np.sqrt(p["gap"])
         return (1 - lapse) * odds / odds.sum() + lapse * prior
 
     def joint(self, i, votes, gold=-1):

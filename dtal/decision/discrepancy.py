@@ -16,9 +16,7 @@ from scipy.special import expit, logit
 
 from dtal.data.labels import NO_GOLD
 
-# The normal prior of shift and tilt. Real crowds err less on clear items than a model expects,
-# but a larger mean tilt would hide the errors of a crowd that is unanimous and wrong.
-_MEAN, _SCALE = np.array([0.0, 0.5]), np.array([0.5, 1.0])
+_SCALE = np.array([0.5, 1.0])  # of the normal prior of shift and tilt, whose mean is 0
 _BANDS = 32  # items of about the same rank are corrected together
 _NEWTON_STEPS = 50
 
@@ -82,13 +80,13 @@ def _regression(
     terms: np.ndarray, offset: np.ndarray, trials: np.ndarray, hits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The modes (S, K, 2) and precisions of as many binomial regressions, over the bands."""
-    mode = np.broadcast_to(_MEAN, (*offset.shape[:2], 2))
+    mode = np.zeros((*offset.shape[:2], 2))
     for _ in range(_NEWTON_STEPS):
         chance = expit(offset + (terms @ mode[..., None])[..., 0])
         slope = ((hits - trials * chance)[..., None] * terms).sum(axis=-2)
         weighted = (trials * chance * (1 - chance))[..., None] * terms
         precision = weighted.swapaxes(-1, -2) @ terms + np.diag(_SCALE**-2)
-        step = np.linalg.solve(precision, (slope - (mode - _MEAN) / _SCALE**2)[..., None])[..., 0]
+        step = np.linalg.solve(precision, (slope - mode / _SCALE**2)[..., None])[..., 0]
         # Where the model is sure and wrong, a full step overshoots.
         mode = mode + step / np.maximum(np.abs(step).max(axis=-1, keepdims=True), 1)
         if np.abs(step).max() < 1e-3:
