@@ -13,7 +13,7 @@ from dtal.inference.fitters.objective import Objective
 from dtal.inference.laplace import Laplace
 
 _PROBES = 32
-_MOVES, _LEAPS = 8, 4
+_FEWEST_MOVES, _MOST_MOVES, _LEAPS = 8, 32, 4
 _ACCEPTED = 0.7  # the share of moves that the step size aims at
 _STEEPEST = 6.0  # any force leaves the chains exact, and a bounded one cannot fling them away
 _CELLS = 1 << 21  # the most numbers in one evaluation of all the draws
@@ -61,7 +61,8 @@ def refined(objective: Objective, laplace: Laplace, theta: Tensor) -> Tensor:
     size = 1.2 / theta.shape[1] ** 0.25
     # The draws come in mirrored pairs, so that few will do. Mirrored pushes keep much of that.
     pair, sign = torch.arange(len(theta)) // 2, 1 - 2 * (torch.arange(len(theta))[:, None] % 2)
-    for _ in range(_MOVES):
+    # A small problem is the least Gaussian, and can afford the longest chains.
+    for _ in range(min(_FEWEST_MOVES * _CELLS // (len(theta) * objective.cells), _MOST_MOVES)):
         # Some steps are much shorter, for the chains that are where the density is steep.
         step = size * torch.empty(len(theta), 1).uniform_(-1.0, 0.4).exp()[pair]
         momentum = first = sign * torch.randn_like(theta)[pair]
