@@ -23,7 +23,7 @@ class Consensus(Gapped):
 
         p(y | c, u, t) = softmax_y(exp(spread · u) (ability_t 1[y = c] + crowd[c, y] + bias_t[y]))
 
-    The item effect u makes an item clear or murky for everyone, but never turns a vote around.
+    The item effect u makes an item clear or murky for everyone.
     ``crowd`` is bounded and the biases average to zero, so c cannot drift from what the crowd
     says. Features anchor c by themselves, and gold lets the link undo a drift. With either, a crowd
     may lean further and its votes get the ``ease`` of `ItemEffect`; with features also its

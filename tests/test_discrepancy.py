@@ -67,19 +67,18 @@ def test_blind_draws_leave_out_only_an_items_own_gold(tables, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        "proton-beam",
-        "zencrowd",
-        pytest.param("product", marks=pytest.mark.xfail(reason="a known limit: docs/results.md")),
-    ],
+    ("name", "each"), [("proton-beam", 296), ("zencrowd", 127), ("product", 500)]
 )
-def test_much_gold_on_the_doubtful_items_of_a_real_crowd_leaves_the_interval_true(real, name):
+def test_much_gold_on_the_doubtful_items_of_a_real_crowd_leaves_the_interval_true(real, name, each):
     data = real(name)
     loss, gold = dtal.Loss().table(data.classes), np.full(len(data.items), -1)
     for _ in range(4):
         view = Voi().assess(State(replace(data, gold=gold.copy()), loss, dtal.Prices()), Memory())
         quality, lost = expected_quality(view, None), loss[data.gold, view.labels].sum()
-        doubtful = np.argsort(-view.risks, kind="stable")[: len(gold) // 16]
+        doubtful = np.argsort(-view.risks, kind="stable")[:each]
         gold[doubtful] = data.gold[doubtful]
-    assert quality["expected_loss_low"] < lost < quality["expected_loss_high"] < 4 * lost
+    assert quality["expected_loss_low"] < lost
+    assert quality["expected_loss_high"] < 4 * lost
+    if name == "product" and quality["expected_loss_high"] <= lost:
+        pytest.xfail("a known limit: docs/results.md")
+    assert lost < quality["expected_loss_high"]
