@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtal.data.labels import NO_GOLD
-from dtal.decision.discrepancy import corrected_errors
+from dtal.decision.discrepancy import corrected_errors, with_blind_spots
 from dtal.decision.policy import Assessment
 
 _SAMPLES = 640
@@ -27,6 +27,7 @@ def expected_quality(
         by_class = assessment.probabilities.T[None]
         sums = by_class @ chosen, by_class**2 @ chosen
     else:
+        blind = with_blind_spots(blind, data.gold)
         sums = corrected_errors(blind, labels, data.gold, loss, -(-_SAMPLES // len(blind)))
     sample = _measures(_confusions(*sums, chosen), loss, positive)
     result: dict[str, float | None] = {}
