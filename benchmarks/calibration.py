@@ -15,20 +15,12 @@ from scipy.stats import kstest
 
 import dtal
 from dtal.inference.draws import draws_of
-from dtal.models import Consensus, Params, Space
 
 ITEMS, GOLD, DRAWS = 200, 30, 100
 
 
-class Checked(Consensus):
-    """The prior that the default has once it is given the gold labels."""
-
-    def prior(self, space: Space) -> Params:
-        return super().prior(replace(space, gold=GOLD))
-
-
 def ranks(seed: int, method: str) -> dict[str, float]:
-    crowd = dtal.synthetic.from_prior(Checked(), ITEMS, seed=seed * 2)
+    crowd = dtal.synthetic.from_prior("consensus", ITEMS, seed=seed * 2)
     truth, rng = crowd.data.gold, np.random.default_rng([seed, 9])
     data = replace(crowd.data, gold=np.where(np.arange(ITEMS) < GOLD, truth, -1))
     effort = {"draws": DRAWS, "warmup": DRAWS, "chains": 1} if method == "nuts" else {}

@@ -32,7 +32,6 @@ class Space:
         vote_features: the names of the last F columns of ``x``, if the model takes them.
         ids: the annotators' ids as text, without the unseen one.
         covariates, covariate_names: (T, C) standardised facts about each annotator, 0 if unknown.
-        gold: how many items have both votes and a gold label.
     """
 
     classes: int
@@ -44,7 +43,6 @@ class Space:
     ids: Sequence[str] = ()
     covariates: Tensor = field(default_factory=lambda: torch.empty(0, 0))
     covariate_names: Sequence[str] = ()
-    gold: float = 0.0
 
     @property
     def answers(self) -> int:

@@ -13,8 +13,7 @@ from torch.nn.functional import softplus
 from dtal.models import details
 from dtal.models.base import Features, Params, Space, one_hot
 from dtal.models.gap import Gapped
-
-_GOLD = 50  # labels that give the votes half of the freedom that they can get
+from dtal.models.murk import clarity, murk_prior
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,12 @@ class Consensus(Gapped):
 
         p(y | c, u, t) = softmax_y(exp(spread · u) (ability_t 1[y = c] + crowd[c, y] + bias_t[y]))
 
-    The item effect u makes an item clear or murky for everyone.
+    The item effect u makes an item clear or murky for everyone, but never turns a vote around.
     ``crowd`` is bounded and the biases average to zero, so c cannot drift from what the crowd
-    says. Features anchor c by themselves, and gold lets the link undo a drift. With either, a crowd
-    may lean further and its votes get the ``ease`` of `ItemEffect`; with features also its
-    ``sway``. With over two classes and enough votes, each annotator has a ``habit`` for each c.
+    says. Features anchor c by themselves: with them a skilled crowd may lean further, and the votes
+    get the ``ease`` and ``sway`` of `ItemEffect`. With over two classes and enough votes, each
+    annotator also has a ``habit`` for each c. With two classes and no features, abilities fall on
+    the murkiest items, whose share sets the gap's prior: see `murk_prior`.
     """
 
     features: Features = "held-out"
@@ -40,9 +40,8 @@ class Consensus(Gapped):
         gain = (spread**2 / 2).exp()  # clear items tell more; a mode that ignored it would overfit
         centre = skill + details.standing(space)
         ability = space.pooled("ability", centre, 0.6, information=gain / 4)
-        freedom = 1.0 if space.features else space.gold / (space.gold + _GOLD)
         if space.classes == 2:
-            params = self._two_classes(space, skill, gain, freedom)
+            params = self._two_classes(space, skill, gain)
         else:
             params = self._more_classes(space, skill, gain, ability)
         params["ability"] = ability
@@ -50,30 +49,20 @@ class Consensus(Gapped):
         params["bias"] = params["bias"] - mean
         if space.features:
             params["sway"] = 0.55 * pyro.sample("sway", dist.Beta(1.0, 3.0))
-        if freedom:
-            params |= self._ease(space, skill, spread, freedom)
+            with space.plate("class"):
+                ease = pyro.sample("ease", dist.Beta(1.5, 3.0))
+            params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
         murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
         dissent = 1 - murky.softmax(-1).diagonal().mean()
-        drift = 0.0 if space.features or space.classes > 2 else freedom
-        return params | details.details_prior(space) | self.gap_prior(space, spread, dissent, drift)
+        gap_prior = self.gap_prior if space.features or space.classes > 2 else murk_prior
+        return params | details.details_prior(space) | gap_prior(space, spread, dissent)
 
-    def _ease(self, space: Space, skill: Tensor, spread: Tensor, freedom: float) -> Params:
-        with space.plate("class"):
-            ease = freedom * pyro.sample("ease", dist.Beta(1.5, 3.0))
-        params = {"ease": softplus(skill) * (skill**2 / 3).tanh() * ease}
-        if not space.features:  # votes that move together may show an easy item, or copying
-            copying = (skill**2 / 3).tanh() * pyro.sample("copying", dist.Beta(1.0, 2.0))
-            params["herding"] = spread + (1 - spread) * copying * ease.mean()
-        return params
-
-    def _two_classes(self, space: Space, skill: Tensor, gain: Tensor, freedom: float) -> Params:
+    def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)
         # Near chance, votes alone cannot tell a lean from a rare class.
-        if space.features:
-            room = 0.01 + (skill**2).sinh() / 2
-        else:
-            earned = 1 + 2 * freedom * ((skill / 2) ** 4).tanh()
-            room = 0.01 + earned * softplus(skill) * (skill**4).tanh() / 3
+        room = 0.01 + (
+            (skill**2).sinh() / 2 if space.features else softplus(skill) * (skill**4).tanh() / 3
+        )
         lean = room * (pyro.sample("lean", dist.StudentT(5.0, 0.0, 0.25)) / room).tanh()
         bias = space.pooled("bias", 0.0, 0.5, information=gain / 4)
         return {"crowd": lean * eye[[1, 1]], "bias": bias[:, None] * eye[1], "distance": 1 - eye}
@@ -98,7 +87,8 @@ class Consensus(Gapped):
         self, params: Params, truth: Tensor, annotator: Tensor, x: Tensor, effect: Tensor
     ) -> Distribution:
         right = one_hot(truth)
-        logits = params["ability"][annotator, None] * right + params["crowd"][truth]
+        ability = clarity(params, truth, effect) * params["ability"][annotator]
+        logits = ability[..., None] * right + params["crowd"][truth]
         logits = details.care(params, x)[..., None] * logits + params["bias"][annotator]
         if "habit" in params:
             logits = logits + params["habit"][annotator, truth]

@@ -24,31 +24,24 @@ class Gapped(AnnotatorModel):
 
     item_effect = True
 
-    def gap_prior(
-        self, space: Space, spread: Tensor, dissent: Tensor | float = 1.0, drift: float = 0.0
-    ) -> Params:
-        """``dissent`` is the share of usual votes that miss the consensus of a murky item.
-
-        A crowd that hardly ever disagrees has no murky items to be wrong about. ``drift``
-        widens the prior of ``shift``, for a consensus that is free to favour a class.
-        """
-        doubt = torch.as_tensor((dissent / 0.11) ** 2).tanh()
+    def gap_prior(self, space: Space, spread: Tensor, dissent: Tensor | float = 1.0) -> Params:
+        """``dissent`` is the share of usual votes that miss the consensus of a murky item."""
+        doubt = doubt_of(dissent)
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
         gap = pyro.sample("gap", dist.Beta(0.35, 3.0))
         gap = doubt * gap / (1 - gap + doubt * gap)
-        murk = (spread + doubt / (space.classes - 1)) / 2
-        focus = murk * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.7))
-        stretch = _stretch(focus)  # or a sharp focus would drown the other two
-        text = stretch * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.3))
+        scale = (spread + doubt / (space.classes - 1)) / 2
+        focus = scale * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.7))
+        text = text_prior(focus)
         with space.plate("class"):
-            shift = stretch.sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5 + drift))
+            shift = stretch_of(focus).sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
         return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
 
     def link(
         self, params: Params, consensus: Tensor, effect: Tensor, prior: Tensor
     ) -> Distribution:
         k, gap, focus = len(consensus), params["gap"], params["focus"]
-        firmness = (math.log(k - 1) / 2 - gap.logit()) * _stretch(focus)
+        firmness = (math.log(k - 1) / 2 - gap.logit()) * stretch_of(focus)
         # The true class is on the axis before the items', where a softmax is three times as quick.
         barrier = (firmness + focus * effect[..., None]) * params["distance"][consensus].mT
         prior = prior.T.contiguous()
@@ -59,6 +52,15 @@ class Gapped(AnnotatorModel):
         return dist.Categorical(torch.lerp(near, prior.exp(), lapse).mT)
 
 
-def _stretch(focus: Tensor) -> Tensor:
-    """About how much averaging over u flattens a log-odds."""
+def doubt_of(dissent: Tensor | float) -> Tensor:
+    """From 0 to 1. A crowd that hardly ever disagrees has no murky items to be wrong about."""
+    return torch.as_tensor((dissent / 0.11) ** 2).tanh()
+
+
+def text_prior(focus: Tensor) -> Tensor:
+    return stretch_of(focus) * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.3))
+
+
+def stretch_of(focus: Tensor) -> Tensor:
+    """About how much averaging over u flattens a log-odds. A sharp focus would drown the rest."""
     return (1 + math.pi / 8 * focus**2).sqrt()

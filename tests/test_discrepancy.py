@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 from scipy.stats import binom, norm
 
 import dtal
-from dtal.decision.discrepancy import corrected_errors
+from dtal.decision.discrepancy import corrected_errors, with_blind_spots
 from dtal.decision.policy import Memory, State
 from dtal.decision.quality import expected_quality
 from dtal.decision.valuation import belief_for_deciding
@@ -53,6 +53,17 @@ def test_errors_keep_their_true_classes_and_gold_counts_for_none():
     assert mean[:, 0, 1].min() > 0 == mean[:, :, [0, 2]].max()
 
 
+@pytest.mark.parametrize(("tried", "found"), [(0, 0), (5, 0), (60, 0), (5, 1), (100, 20)])
+def test_blind_spots_get_their_exact_posterior(tried, found):
+    gold = np.repeat([1, 0, -1], [found, tried - found, 1])
+    sure = np.tile([0.999, 0.001], (1000, len(gold), 1))
+    errors = with_blind_spots(sure, gold)[:, -1, 1]
+    rates = 0.001 + 0.499 * np.array([0, *np.arange(10, 61, 5) / 100])
+    mass = np.array([0.85, *[0.15 / 11] * 11]) * binom.pmf(found, tried, rates)
+    assert (errors > 0.01).mean() == pytest.approx(1 - mass[0] / mass.sum(), abs=0.001)
+    assert errors.mean() == pytest.approx(mass @ rates / mass.sum(), abs=0.001)
+
+
 @pytest.mark.parametrize("tables", [True, False])
 def test_blind_draws_leave_out_only_an_items_own_gold(tables, monkeypatch):
     if not tables:
@@ -67,7 +78,7 @@ def test_blind_draws_leave_out_only_an_items_own_gold(tables, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "each"), [("proton-beam", 296), ("zencrowd", 127), ("product", 500)]
+    ("name", "each"), [("proton-beam", 284), ("zencrowd", 127), ("product", 500)]
 )
 def test_much_gold_on_the_doubtful_items_of_a_real_crowd_leaves_the_interval_true(real, name, each):
     data = real(name)

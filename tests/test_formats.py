@@ -120,12 +120,12 @@ def test_later_posterior_formats(tmp_path, version):
     assert json.loads(posterior.data.votes().to_json(orient="values")) == expected["votes"]
 
 
-def test_posterior_format_5():
-    posterior = dtal.load(STORED / "posterior-5.npz")
-    expected = json.loads((STORED / "expected-5.json").read_text())
+@pytest.mark.parametrize("version", [5, 6])
+def test_posterior_formats_without_features(version):
+    posterior = dtal.load(STORED / f"posterior-{version}.npz")
+    expected = json.loads((STORED / f"expected-{version}.json").read_text())
     assert np.allclose(posterior.probabilities, expected["probabilities"], atol=1e-9)
     assert abs(posterior.belief().probabilities.mean(0) - posterior.probabilities).mean() < 0.1
-    assert posterior.estimate.gold == 8
 
 
 def test_campaign_format_2(tmp_path):

@@ -8,17 +8,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-import pyro
 import pytest
-import torch
 from conftest import make_items
 
 import dtal
 from dtal.decision.measuring import Lottery, measure
 from dtal.decision.policy import Memory, State
 from dtal.decision.quality import expected_quality
+from dtal.decision.valuation import belief_for_deciding
 from dtal.inference import misfit
-from dtal.models import Consensus, Space
 from dtal.policies import Voi
 
 OPEN_SETS = [
@@ -148,35 +146,15 @@ def test_gold_teaches_the_gap_and_closes_the_interval(share):
     assert widths[1] < widths[0] / 3
 
 
-def test_a_prior_counts_the_gold_that_can_check_votes():
-    data = fooled(0, 60)
-    data = replace(data.take_votes(data.item >= 5), gold=np.where(data.items < 20, data.gold, -1))
-    fit = dtal.fit(data)
-    assert fit.estimate.gold == 15
-    assert dtal.fit(data, prior=fit).estimate.gold == 30
-    assert dtal.fit(replace(data, weights=np.full(60, 2.0))).estimate.gold == 30
-    assert "ease" in fit.params.keys() - dtal.fit(data.without_gold()).params.keys()
-
-
-@pytest.mark.parametrize("k", [2, 4])
-def test_the_link_gives_probabilities_at_the_ends_of_its_prior(k):
-    model, space = Consensus(), Space(k, 0, torch.full((4,), 50.0), gold=1000)
-    ends = dict.fromkeys(["spread", "gap", "copying"], torch.tensor(0.999))
-    ends |= {"ease": torch.full((k,), 0.999), "skill": torch.tensor(4.0)}
-    params = pyro.condition(model.prior, ends)(space)
-    prior = torch.full((1, k), 1 / k).log()
-    link = model.link(params, torch.arange(k)[:, None, None], torch.tensor([[-3.0], [3.0]]), prior)
-    assert params["herding"] <= 1
-    assert link.probs.min() >= 0
-
-
-def test_a_fit_that_stops_on_the_flat_side_of_the_gap_gives_no_wild_draw():
+def test_a_fit_that_stops_on_the_flat_side_of_the_gap_gives_no_wild_draw(monkeypatch):
+    monkeypatch.setattr("dtal.models.consensus.murk_prior", dtal.models.Consensus().gap_prior)
     data = fooled(0)
     fit = dtal.fit(replace(data, gold=np.where(np.arange(1000) < 150, data.gold, -1)))
     for logit in (-10, -12, -14):
         latent = fit.estimate.latent | {"gap": np.full((1, 1), logit * 1.0)}
         short = replace(fit, estimate=replace(fit.estimate, latent=latent))
-        wrong = short.belief(32).probabilities[:, np.arange(1000), 1 - data.gold].sum(axis=1)
+        draws = belief_for_deciding(short).probabilities
+        wrong = draws[:, np.arange(1000), 1 - data.gold].sum(axis=1)
         assert wrong.max() < 60  # 150 right of 150 leave a gap of 7% a chance of 2 in 100,000
 
 

@@ -44,6 +44,10 @@ class Oracle:
         if "gaussian" in self.name:
             density = norm.pdf([0, 1], z, 0.05 + expit(p["noise"][t] + local))
             return density / density.sum()
+        kept = 1
+        if "murk" in p:
+            edge = np.log(p["murk"][z] / (1 - p["murk"][z])) * np.sqrt(1 + np.pi * 2.5**2 / 8)
+            kept -= p["depth"] * expit(edge - 2.5 * u)
         if self.name == "ordinal":
             scale = p["noise"][t] * p["blur"][z] * np.exp(-p["spread"] * u) / 1.7
             read = np.diff(logistic.cdf([-np.inf, *p["thresholds"][t], np.inf], z, scale))
@@ -57,8 +61,8 @@ class Oracle:
             "bwa": lambda: softmax(p["weight"][t] * np.exp(p["spread"] * u) * right),
             "ebcc": lambda: p["confusion"][t, z, int(np.clip(round(u), -2, 2)) + 2],
             "consensus": lambda: softmax(
-                np.exp(p["spread"] * u) * (p["ability"][t] * right + p["bias"][t] + p["crowd"][z])
-                + p["ease"][z] * u * right
+                np.exp(p["spread"] * u)
+                * (kept * p["ability"][t] * right + p["bias"][t] + p["crowd"][z])
             ),
         }[self.name]()
 
@@ -68,8 +72,7 @@ class Oracle:
         barrier = firmness * np.sqrt(1 + np.pi * p["focus"] ** 2 / 8) + p["focus"] * u
         odds = (k * prior) ** p["text"] * np.exp(p["shift"] - barrier * p["distance"][seen])
         odds[seen] = np.exp(p["shift"][seen])
-        herding = p["herding" if self.name == "consensus" else "spread"]
-        lapse = 0.6 * herding**2 * np.sqrt(p["gap"])
+        lapse = 0.6 * (p["murk"].mean() if "murk" in p else p["spread"]) ** 2 * np.sqrt(p["gap"])
         return (1 - lapse) * odds / odds.sum() + lapse * prior
 
     def joint(self, i, votes, gold=-1):

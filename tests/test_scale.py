@@ -108,7 +108,6 @@ def test_a_streamed_fit_is_the_fit_in_memory(tmp_path, monkeypatch, cli, ids):
     monkeypatch.setattr(spool, "PART_VOTES", 700)
     labels, posterior = dtal.fit_stream(path, gold=gold)
     assert len(posterior.data.item) < 1000
-    assert posterior.estimate.gold == whole.estimate.gold == 40
     pd.testing.assert_frame_equal(
         labels.sort_index().iloc[:, 1:5], whole.labels().sort_index().iloc[:, 1:5], atol=0.02
     )

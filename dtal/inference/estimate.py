@@ -31,7 +31,6 @@ class Estimate:
         workload: (T,) the votes per annotator that set the units of ``latent``.
         classifier, held_out: the cross-fitted classifier and its (N, K) logits, if used.
         scaling: what the vote features were standardised by, if used.
-        gold: the number of gold labels that the priors were given.
         arranged: the fitted data with its batch, which is costly to build twice. Never stored.
         cache: what was derived from these values: a point's Laplace approximation, and draws.
     """
@@ -49,7 +48,6 @@ class Estimate:
     held_out: np.ndarray | None = None
     arranged: tuple[LabelData, Batch] | None = None
     scaling: np.ndarray | None = None
-    gold: float = 0.0
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property

@@ -213,7 +213,6 @@ def estimate_from(
             k: v.detach().cpu().numpy().copy() for k, v in objective.unpack(result.theta).items()
         },
         workload=objective.priors.vote_space.workload.cpu().numpy(),
-        gold=objective.priors.vote_space.gold,
         history=np.array(result.history),
         problem=result.problem,
         diverging=result.diverging,

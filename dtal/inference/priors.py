@@ -12,7 +12,6 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
-from dtal.data.labels import NO_GOLD
 from dtal.errors import ModelError
 from dtal.inference.anchor import Anchor
 from dtal.inference.batch import Batch, Crowd
@@ -90,16 +89,7 @@ class Priors:
     anchor: Anchor | None
 
     @classmethod
-    def of(
-        cls,
-        model: LabelModel,
-        batch: Batch,
-        workload: np.ndarray | None = None,
-        gold: float | None = None,
-    ) -> "Priors":
-        """``workload`` and ``gold`` replace the batch's own, to keep the sizes of another fit."""
-        if gold is None:
-            gold = sum(map(_checked_items, (batch, *batch.earlier)))
+    def of(cls, model: LabelModel, batch: Batch, workload: np.ndarray | None = None) -> "Priors":
         if workload is None:
             workload = np.zeros(batch.annotators)
             for job in (batch, *batch.earlier):
@@ -119,7 +109,6 @@ class Priors:
             crowd.ids.astype(str).tolist(),
             torch.tensor(crowd.covariates.to_numpy(float)),
             crowd.covariates.columns.tolist(),
-            gold,
         )
         truth = replace(vote, features=batch.truth_x.shape[1])
         return cls(model, truth, vote, crowd, Anchor.of(model, batch))
@@ -153,11 +142,6 @@ class Priors:
 
     def at(self, latent: dict[str, Tensor]) -> Trace:
         return self.run(lambda name, _: latent[name])
-
-
-def _checked_items(batch: Batch) -> float:
-    both = (batch.gold != NO_GOLD) & (batch.vote_counts > 0)
-    return float(both.sum() if batch.weights is None else batch.weights @ both)
 
 
 def prior_sample(name: str, prior: Any) -> Tensor:

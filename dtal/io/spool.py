@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from dtal.data import limits
-from dtal.data.labels import NO_GOLD, LabelData
+from dtal.data.labels import LabelData
 from dtal.errors import DataWarning, InputError
 from dtal.io import columns as names
 from dtal.io import values
@@ -33,14 +33,13 @@ class Spool:
 
     Attributes:
         workload: each annotator's number of votes.
-        items, gold: how many items there are, and how many have a gold label.
+        items: how many items there are.
     """
 
     def __init__(
         self, path: Path, folder: Path, gold: Any, columns: Mapping[str, str], **reading: Any
     ) -> None:
         self._files, self.items, self.workload = list[Path](), 0, pd.Series(dtype=float)
-        self.gold = 0
         files, labels = _deal(path, folder, columns)
         known, notes = None if gold is None else read_gold(gold, columns), list[str]()
         used = 0
@@ -73,7 +72,6 @@ class Spool:
         work = pd.Series(np.bincount(part.annotator), part.annotators)
         self.workload = self.workload.add(work, fill_value=0)
         self.items += len(part.items)
-        self.gold += int((part.gold[part.vote_counts > 0] != NO_GOLD).sum())
         limits.check_job(self.items, len(self.workload), len(part.classes))
         file.write_bytes(pickle.dumps(part))
         self._files.append(file)

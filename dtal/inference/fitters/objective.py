@@ -44,14 +44,13 @@ class Objective:
         slots: np.ndarray | None = None,
         flat_prior: bool = False,
         workload: np.ndarray | None = None,
-        gold: float | None = None,
     ) -> None:
         """``start`` holds earlier values by site; ``slots`` maps annotators to their old rows.
 
-        ``workload`` and ``gold`` are as for `Priors.of`.
+        ``workload`` replaces the batch's own, to keep the units of an earlier fit.
         """
         self.model, self.flat_prior = model, flat_prior
-        self.priors = Priors.of(model, batch, workload, gold)
+        self.priors = Priors.of(model, batch, workload)
         labelled = (batch.vote_counts > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
         jobs = [self.batch, *batch.earlier]

@@ -1,0 +1,35 @@
+"""What the votes on murky items say of a crowd's gap, before there is any gold."""
+
+import numpy as np
+import pytest
+
+import dtal
+
+TRUTH = np.arange(2000) % 2
+
+
+def crowd(murky, error=0.5):
+    """Nine simulated annotators, wrong 10% of the time, but more on these shares of each class."""
+    rng = np.random.default_rng(0)
+    hard = rng.random(len(TRUTH)) < np.array(murky)[TRUTH]
+    wrong = rng.random((len(TRUTH), 9)) < np.where(hard, error, 0.1)[:, None]
+    return dtal.read_labels(TRUTH[:, None] ^ wrong)
+
+
+def test_a_crowd_that_splits_on_some_items_is_trusted_less():
+    steady, split = (dtal.fit(crowd([share] * 2)).params for share in (0, 0.2))
+    assert steady["murk"].max() < 0.02
+    assert split["murk"][0] == pytest.approx([0.2, 0.2], abs=0.08)
+    assert split["gap"] > 5 * steady["gap"]
+
+
+@pytest.mark.parametrize("murkier", [0, 1])
+def test_the_murkier_class_is_the_likelier_to_be_wrong(murkier):
+    params = dtal.fit(crowd(0.2 * np.eye(2)[murkier], 0.3)).params
+    assert params["murk"][0].argmax() == params["shift"][0].argmin() == murkier
+
+
+def test_votes_alone_tell_a_real_crowd_with_a_small_gap_from_one_with_a_wide_one(real):
+    for name, low, high in (("rte", 0.02, 0.07), ("zencrowd", 0.12, 0.25)):
+        posterior = dtal.fit(real(name).without_gold())
+        assert low < 1 - posterior.probabilities.max(axis=1).mean() < high
