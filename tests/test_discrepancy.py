@@ -28,7 +28,7 @@ def test_alike_items_get_the_posterior_of_one_shift(tried, found):
     gold = np.repeat([1, 0, -1], [found, tried - found, 1000])
     shift = np.linspace(-4, 4, 4001)
     rate = expit(logit(0.05) + shift)
-    mass = (norm.pdf(shift, scale=0.5) * binom.pmf(found, tried, rate)).cumsum()
+    mass = (norm.pdf(shift, scale=0.7) * binom.pmf(found, tried, rate)).cumsum()
     exact = 1000 * np.interp([0.05, 0.5, 0.95], mass / mass[-1], rate)
     sampled = np.quantile(misses(np.full(len(gold), 0.05), gold), [0.05, 0.5, 0.95])
     assert sampled == pytest.approx(exact, rel=0.1)  # a normal misses the skew of five errors
@@ -40,7 +40,7 @@ def test_gold_on_doubtful_items_does_not_vouch_for_the_clear_ones():
     for order in (np.arange(5000), rng.permutation(5000)):
         low, high = np.quantile(misses(chances, np.where(order < 1000, truth, -1)), [0.05, 0.95])
         assert low < truth[order >= 1000].sum() < high
-        widths.append(high / low)
+        widths.append(np.log(high / low))
     assert widths[0] > 2 * widths[1]
 
 

@@ -17,7 +17,7 @@ from scipy.special import expit, logit, softmax
 
 from dtal.data.labels import NO_GOLD
 
-_SCALE = np.array([0.5, 1.0])  # of the normal prior of shift and tilt, whose mean is 0
+_SCALE = np.array([0.7, 0.6])  # of the normal prior of shift and tilt, whose mean is 0
 _BANDS = 32  # items of about the same rank are corrected together
 _NEWTON_STEPS = 50
 _SPOTS = np.append(0.0, np.linspace(0.1, 0.6, 11))  # shares of items whose labels say nothing
