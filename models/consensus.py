@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 from dtal.models import details
 from dtal.models.base import Features, Params, Space, one_hot
 from dtal.models.gap import Gapped
-from dtal.models.murk import clarity, murk_prior
+from dtal.models.murk import clarity, murk_prior, shows_murk
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Consensus(Gapped):
     ``crowd`` is bounded and the biases average to zero, so c cannot drift from what the crowd
     says. Features anchor c by themselves: with them a skilled crowd may lean further, and the votes
     get the ``ease`` and ``sway`` of `ItemEffect`. With over two classes and enough votes, each
-    annotator also has a ``habit`` for each c. With two classes and no features, abilities fall on
+    annotator also has a ``habit`` for each c. Where a job `shows_murk`, abilities fall on
     the murkiest items, whose share sets the gap's prior: see `murk_prior`.
     """
 
@@ -54,7 +54,7 @@ class Consensus(Gapped):
             params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
         murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
         dissent = 1 - murky.softmax(-1).diagonal().mean()
-        gap_prior = self.gap_prior if space.features or space.classes > 2 else murk_prior
+        gap_prior = murk_prior if shows_murk(space) else self.gap_prior
         return params | details.details_prior(space) | gap_prior(space, spread, dissent)
 
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:

@@ -14,8 +14,13 @@ from dtal.models.gap import doubt_of, stretch_of, text_prior
 
 _MOST = 0.3  # a class that was mostly murky could take the other's place
 _LEAST = 0.015  # real crowds that show no murk still have some gap
+_VOTES = 30_000  # with more, a fit can stall on the ridge between murk and low ability
 _EDGE = 2.5  # how quickly an item clears as its effect u rises
 _FOCUS = 4.0  # hundreds of gold labels hardly move it, and a Gaussian draws it badly
+
+
+def shows_murk(space: Space) -> bool:
+    return space.classes == 2 and not space.features and bool(space.workload.sum() <= _VOTES)
 
 
 def murk_prior(space: Space, spread: Tensor, dissent: Tensor) -> Params:
@@ -28,7 +33,8 @@ def murk_prior(space: Space, spread: Tensor, dissent: Tensor) -> Params:
     with space.plate("class"):
         murk = _MOST * (usual + pyro.sample("murk", dist.Normal(0.0, 1.0))).sigmoid()
         favour = pyro.sample("favour", dist.Normal(0.0, 0.5))
-    depth = pyro.sample("depth", dist.Beta(6.0, 2.0))
+    # With no depth, any number of items could be murky at no cost, and claim a wide gap.
+    depth = pyro.sample("depth", dist.Beta(6.0, 2.0)).clamp(min=0.5)
     # Long tails let gold show a crowd that is unanimous and wrong.
     excess = pyro.sample("excess", dist.SoftLaplace(0.1, 0.45))
     odds = (murk.mean() + _LEAST) * doubt_of(dissent)

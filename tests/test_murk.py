@@ -33,3 +33,10 @@ def test_votes_alone_tell_a_real_crowd_with_a_small_gap_from_one_with_a_wide_one
     for name, low, high in (("rte", 0.02, 0.07), ("zencrowd", 0.12, 0.25)):
         posterior = dtal.fit(real(name).without_gold())
         assert low < 1 - posterior.probabilities.max(axis=1).mean() < high
+
+
+@pytest.mark.parametrize("items", [4000, 20_000, 200_000])
+def test_a_large_noisy_crowd_does_not_claim_a_wide_gap(items):
+    rng, truth = np.random.default_rng(0), np.arange(items) % 2
+    wrong = rng.random((items, 5)) >= [0.6, 0.65, 0.7, 0.75, 0.8]
+    assert dtal.fit(dtal.read_labels(truth[:, None] ^ wrong)).params["gap"] < 0.12
