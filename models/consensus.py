@@ -93,7 +93,7 @@ class Consensus(Gapped):
         if "habit" in params:
             logits = logits + params["habit"][annotator, truth]
         logits = (params["spread"] * effect).exp()[..., None] * logits
-        if "ease" in params:
+        if "ease" in params:  # a posterior of format 5 can have it without sway
             logits = logits + (params["ease"][truth] * effect)[..., None] * right
         if "sway" in params:
             logits = logits + params["sway"] * x[:, : len(truth)]
