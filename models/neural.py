@@ -38,4 +38,4 @@ class Neural(TruthModel):
 
 def _plain(tensor: Tensor) -> Tensor:
     dtype = torch.get_default_dtype() if tensor.is_floating_point() else tensor.dtype
-    return tensor.detach().to(torch.get_default_device(), dtype)
+    return tensor.detach().to(torch.empty(0).device, dtype)

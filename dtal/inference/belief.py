@@ -15,6 +15,7 @@ from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
 from dtal.inference.factors import Factors
+from dtal.inference.isolation import evaluating
 from dtal.inference.predictive import Predictive
 from dtal.inference.tallies import tallies
 
@@ -173,9 +174,9 @@ class Belief:
             def states(draw: lk.Draw, batch: Batch = batch) -> Tensor:
                 return lk.log_states(model, draw, batch).flatten(0, 2).softmax(0)
 
-            joint = self._draws.each(states, each * len(batch) + batch.cells(model)).transpose(
-                2, 0, 1
-            )
+            with evaluating():
+                cells = each * len(batch) + batch.cells(model)
+            joint = self._draws.each(states, cells).transpose(2, 0, 1)
             self._recent = block, joint.reshape(len(block), self._draws.count, k, -1)
             yield self._recent
 
@@ -199,8 +200,8 @@ class Belief:
         for block in np.array_split(
             contexts, min(-(-len(contexts) * each // _CELLS), len(contexts))
         ):
-            annotator = torch.tensor(np.tile(who, len(block)))
-            x = torch.tensor(self._batch.vote_x[np.repeat(block, len(who))])
+            annotator = torch.from_numpy(np.tile(who, len(block)))
+            x = torch.from_numpy(self._batch.vote_x[np.repeat(block, len(who))])
 
             def mixed(draw: lk.Draw, annotator: Tensor = annotator, x: Tensor = x) -> Tensor:
                 table = lk.vote_table(model, draw, batch, annotator, x).exp().flatten(1, 2)

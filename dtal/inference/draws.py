@@ -53,7 +53,10 @@ def draws_of(
         return fit.cache[key]
     if len(fit) > 1:
         picks = np.unique(np.linspace(0, len(fit) - 1, min(count, len(fit))).round()).astype(int)
-        halves = ({k: torch.tensor(v[picks]) for k, v in h.items()} for h in (fit.truth, fit.vote))
+        halves = (
+            {name: torch.from_numpy(value[picks]) for name, value in half.items()}
+            for half in (fit.truth, fit.vote)
+        )
         fit.cache[key] = Draws(len(picks), Draw(*halves))
     else:
         fit.cache[key] = Draws(count, _around(model, data, fit, count, refine))

@@ -61,7 +61,9 @@ class Estimate:
     @cached_property
     def _draws(self) -> list[Draw]:
         def pick(arrays: Arrays, index: int) -> dict[str, torch.Tensor]:
-            return {name: torch.tensor(value[index]) for name, value in arrays.items()}
+            return {
+                name: torch.tensor(value[index], device="cpu") for name, value in arrays.items()
+            }
 
         return [Draw(pick(self.truth, i), pick(self.vote, i)) for i in range(len(self))]
 

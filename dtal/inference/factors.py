@@ -11,6 +11,7 @@ import torch
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
+from dtal.inference.isolation import evaluating
 from dtal.inference.sparse import counted
 from dtal.models.base import LabelModel
 
@@ -41,7 +42,7 @@ class Factors:
         if "factors" not in draws.cache:
             bare = batch.take_votes(slice(0)).without_gold()
             context, who = np.divmod(np.arange(contexts * batch.annotators), batch.annotators)
-            kinds = torch.tensor(who), torch.tensor(batch.vote_x[context])
+            kinds = torch.from_numpy(who), torch.from_numpy(batch.vote_x[context])
             prior = draws.each(lambda draw: lk.log_states(model, draw, bare).flatten(1, 2), states)
             table = draws.each(lambda draw: lk.vote_table(model, draw, batch, *kinds), cells)
             shape = contexts, batch.annotators, batch.answers, draws.count, -1
@@ -59,8 +60,9 @@ class Factors:
         said = counted(*cells, (len(rows), len(table))) @ table
         terms = self.unlabelled[rows]
         terms += said.reshape(-1, count, 1, m)
-        if batch.clamp is not None:
-            terms += batch.clamp.numpy().T[rows, None, :, None]
+        with evaluating():
+            if batch.clamp is not None:
+                terms += batch.clamp.numpy().T[rows, None, :, None]
         return torch.from_numpy(terms).flatten(2).softmax(2).numpy().reshape(terms.shape)
 
     def answers(self, who: np.ndarray, share: np.ndarray, contexts: np.ndarray) -> np.ndarray:

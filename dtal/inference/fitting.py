@@ -23,7 +23,7 @@ from dtal.inference.estimate import Estimate
 from dtal.inference.fitters.objective import Objective
 from dtal.inference.fitters.optimizers import Result, fit_em, fit_map, fit_to_vote
 from dtal.inference.fitters.samplers import fit_nuts, fit_svi
-from dtal.inference.isolation import evaluating, isolated, one_blas_thread
+from dtal.inference.isolation import current_device, evaluating, isolated, one_blas_thread
 from dtal.inference.likelihood import log_evidence, log_truth
 from dtal.inference.own_classifier import Lessons, cross_fit_own
 from dtal.inference.posterior import Posterior
@@ -217,7 +217,7 @@ def estimate_from(
         problem=result.problem,
         diverging=result.diverging,
         scaling=batch.crowd.scaling if batch.crowd.vote_features else None,
-        arranged=(data, batch) if torch.get_default_device().type == "cpu" else None,
+        arranged=(data, batch) if current_device().type == "cpu" else None,
     )
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 
 import numpy as np
@@ -16,6 +16,7 @@ from dtal.errors import InputError
 
 LOCK = threading.RLock()  # the parameter store, handler stack, RNG and dtype are all global
 _POOLS = ThreadpoolController()
+_CPU = torch.device("cpu")
 
 
 @contextmanager
@@ -25,9 +26,16 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
+def current_device() -> torch.device:
+    """Where new tensors go. Before torch 2.8, `torch.get_default_device` overlooks a ``with``."""
+    return torch.empty(0).device
+
+
 @contextmanager
-def in_float64() -> Iterator[None]:
-    with LOCK:
+def in_float64(device: torch.device = _CPU) -> Iterator[None]:
+    """Make new tensors in float64 on a device, whatever the caller's defaults are."""
+    # Naming a device slows every call of torch.
+    with LOCK, nullcontext() if device == current_device() else device:
         dtype = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64)
         try:
@@ -37,11 +45,11 @@ def in_float64() -> Iterator[None]:
 
 
 @contextmanager
-def evaluating() -> Iterator[None]:
+def evaluating(device: torch.device = _CPU) -> Iterator[None]:
     """Run model code in float64, without argument validation or the caller's handlers."""
     tracking = torch.is_grad_enabled()  # leaving inference mode would turn it on
     with (
-        in_float64(),
+        in_float64(device),
         torch.inference_mode(False),
         torch.set_grad_enabled(tracking),
         pyro.poutine.block(),
@@ -65,7 +73,7 @@ def _keep_freed_memory() -> None:
 
 @contextmanager
 def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
-    """As `evaluating`, on a device, with a seeded RNG and an empty parameter store."""
+    """As `evaluating`, with a seeded RNG and an empty parameter store."""
     seed = check_seed(seed, -(2**63))
     try:
         target = torch.empty(0, device=device).device
@@ -73,13 +81,11 @@ def isolated(seed: int, device: str = "cpu") -> Iterator[None]:
         raise InputError(f"torch cannot use the device {device!r}: {error}") from None
     _keep_freed_memory()
     with ExitStack() as stack:
-        stack.enter_context(evaluating())
+        stack.enter_context(evaluating(target))
         stack.enter_context(pyro.get_param_store().scope())
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.random.fork_rng([target] if target.type == "cuda" else []))
         torch.default_generator.manual_seed(seed)
         if target.type == "cuda":
             torch.cuda.default_generators[target.index].manual_seed(seed)
-        if target != torch.get_default_device():
-            stack.enter_context(target)
         yield

@@ -67,7 +67,7 @@ class Predictive:
 
     def log_class_joint(self) -> np.ndarray:
         """(N, K) log p(z, labels), for labels that the draws have not seen."""
-        each = torch.as_tensor(self.each(lk.log_class_joint))
+        each = torch.from_numpy(self.each(lk.log_class_joint))
         return (each.logsumexp(0) - np.log(len(each))).T.numpy()
 
     def priors(self) -> np.ndarray:
@@ -143,7 +143,7 @@ class Predictive:
         if classes.shape[2] == 1:  # the class says nothing of the item effect
             table = (table @ weights)[..., None]
         else:
-            classes = classes + torch.tensor(np.log(weights))[:, None]
+            classes = classes + torch.from_numpy(np.log(weights))[:, None]
         states = classes.flatten(1, 2).softmax(1).nan_to_num().expand(-1, -1, len(batch)).numpy()
         table = table.reshape(*table.shape[:3], -1)
         result = np.empty((len(batch), batch.annotators, batch.classes, batch.classes))

@@ -35,8 +35,8 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
     Its sites are the priors' own, with ``truth_`` before the truth model's; then ``gold``, if
     there is any, and ``votes``, one event of all V votes with each item's class summed out.
     With a ``link`` and no features there is also a factor, ``anchor``, from the vote shares.
-    Values are float64. ``pyro.poutine.uncondition`` makes it draw new votes. If the model takes a
-    classifier's logits, they come from a fit that is made here, and stay fixed.
+    Values are float64, on the CPU. ``pyro.poutine.uncondition`` makes it draw new votes. If the
+    model takes a classifier's logits, they come from a fit that is made here, and stay fixed.
     """
     resolved = model_for(data, model)
     check_suits(resolved, data)
@@ -48,8 +48,8 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
         priors = Priors.of(resolved, batch)
         if clash := set(priors.run(prior_centre).values) & set(_OBSERVED):
             raise ModelError(f"The site name {clash.pop()!r} is taken by the data. Rename it.")
-    known = batch.take_votes(slice(0)).take(np.flatnonzero(data.gold != NO_GOLD))
-    gold, votes = torch.tensor(known.gold), torch.tensor(batch.label)
+        known = batch.take_votes(slice(0)).take(np.flatnonzero(data.gold != NO_GOLD))
+        gold, votes = torch.tensor(known.gold), torch.tensor(batch.label)
     known = known.without_gold()
 
     def labelling() -> Tensor:
@@ -153,7 +153,7 @@ class _Votes(dist.TorchDistribution):
         count = torch.Size(sample_shape).numel()
         with evaluating(), torch.no_grad():
             votes = [sample_votes(self.model, self.draw, self.batch)[1] for _ in range(count)]
-        return torch.tensor(np.array(votes)).reshape(*sample_shape, -1)
+        return torch.from_numpy(np.array(votes)).reshape(*sample_shape, -1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         batch, labels = self.batch, np.array(value.tolist(), dtype=self.batch.label.dtype)

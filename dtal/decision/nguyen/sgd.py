@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from dtal.inference.isolation import in_float64
 from dtal.inference.sparse import SparseMatrix
 
 ALPHA = 1e-4
@@ -53,7 +54,7 @@ class Sgd:
 
     def probabilities(self, margins: np.ndarray) -> np.ndarray:
         """(..., K) from margins (..., C), one against the rest."""
-        chance = torch.sigmoid(torch.as_tensor(margins)).numpy()
+        chance = torch.sigmoid(torch.from_numpy(margins)).numpy()
         result = np.zeros((*chance.shape[:-1], self.classes))
         if len(self.coef) == 1:
             result[..., self.seen[0]], result[..., self.seen[1]] = (
@@ -82,7 +83,7 @@ class Sgd:
         first_rate = np.sqrt(1 / np.sqrt(ALPHA))
         rate = 1 / (ALPHA * (1 / (first_rate * ALPHA) + self.t - 1))
         targets = labels[:, None] == (self.seen[1:] if len(self.coef) == 1 else self.seen)
-        chance = torch.sigmoid(torch.as_tensor(self.margins(x))).numpy()
+        chance = torch.sigmoid(torch.from_numpy(self.margins(x))).numpy()
         update = rate * weights[:, None] * (targets - chance)
         before = self.coef.T[x.indices]
         moved = before + np.repeat(update, np.diff(x.indptr), axis=0) * x.data[:, None]
@@ -99,7 +100,7 @@ class Sgd:
     def risks(self, margins: np.ndarray, loss: np.ndarray) -> np.ndarray:
         """The expected loss of the predicted label (Algorithm 1, line 10)."""
         if len(self.coef) == 1:
-            margin = torch.as_tensor(margins[..., 0])
+            margin = torch.from_numpy(margins[..., 0])
             (a, b), (c, d) = loss[np.ix_(self.seen, self.seen)].tolist()
             chance = torch.sigmoid(margin)
             return torch.where(margin > 0, b + (d - b) * chance, a + (c - a) * chance).numpy()
@@ -122,9 +123,9 @@ class Sgd:
             touched, column = np.unique(rows.indices, return_inverse=True)
             dense = np.zeros((len(touched), rows.shape[0], c))
             dense[column, np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))] = change
-            moved = SparseMatrix(sparse.csr_matrix(pool[:, touched])) @ torch.as_tensor(
-                dense
-            ).flatten(1)
+            with in_float64():
+                columns = SparseMatrix(sparse.csr_matrix(pool[:, touched]))
+                moved = columns @ torch.from_numpy(dense).flatten(1)
             after = moved.numpy().reshape(pool.shape[0], -1, c)
             after += margins[:, None]
             after += shift

@@ -13,6 +13,7 @@ from dtal.errors import ModelError
 from dtal.inference.batch import Batch
 from dtal.inference.fitters.rough import RoughBatch
 from dtal.inference.fitters.tape import Tape
+from dtal.inference.isolation import current_device
 from dtal.inference.likelihood import Draw, log_joint, log_marginal
 from dtal.inference.mapping import over
 from dtal.inference.priors import Priors, Trace, prior_centre
@@ -96,7 +97,7 @@ class Objective:
             else b.cells(self.model)
             for b in self._roughly
         )
-        return cells <= _TAPED and torch.get_default_device().type == "cpu"
+        return cells <= _TAPED and current_device().type == "cpu"
 
     def _resume(
         self, name: str, prior: Any, start: Mapping[str, np.ndarray], slots: np.ndarray | None

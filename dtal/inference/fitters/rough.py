@@ -19,6 +19,7 @@ from torch.nn.functional import embedding_bag
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.fitters.tape import as_one_step
+from dtal.inference.isolation import current_device
 from dtal.models.base import LabelModel
 
 _LEAST_VOTES = 10_000
@@ -64,7 +65,7 @@ class RoughBatch:
 
     @staticmethod
     def suits(batch: Batch) -> bool:
-        on_cpu = torch.get_default_device().type == "cpu"
+        on_cpu = current_device().type == "cpu"
         plain = batch.merged and batch.by_source[1] is None
         return on_cpu and plain and len(batch.item) >= _LEAST_VOTES
 
