@@ -14,8 +14,8 @@ from scipy.special import expit
 from scipy.stats import beta
 
 import dtal
+from dtal.inference.fitters.climbing import _settled
 from dtal.inference.fitters.objective import Objective
-from dtal.inference.fitters.optimizers import _settled
 from dtal.models import CATALOGUE, Bernoulli, CrowdAccuracy, LabelModel, Logistic, Prevalence
 
 

@@ -20,9 +20,11 @@ from dtal.inference.contract import refusing_nan
 from dtal.inference.crossfit import Classifier, cross_fit
 from dtal.inference.earlier import after, record_of
 from dtal.inference.estimate import Estimate
+from dtal.inference.fitters.climbing import Result
 from dtal.inference.fitters.objective import Objective
-from dtal.inference.fitters.optimizers import Result, fit_em, fit_map, fit_to_vote
+from dtal.inference.fitters.optimizers import fit_em, fit_map
 from dtal.inference.fitters.samplers import fit_nuts, fit_svi
+from dtal.inference.fitters.starting import fit_to_vote
 from dtal.inference.isolation import current_device, evaluating, isolated, one_blas_thread
 from dtal.inference.likelihood import log_evidence, log_truth
 from dtal.inference.own_classifier import Lessons, cross_fit_own

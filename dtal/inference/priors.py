@@ -30,12 +30,14 @@ class Trace:
     Attributes:
         values: each site's value, with its plate names by axis.
         latent: each sampled site's unconstrained value.
+        late: the sites sampled with ``infer={"late": True}``.
         log_density: the prior density of those unconstrained values.
     """
 
     draw: Draw = field(default_factory=lambda: Draw({}, {}))
     values: dict[str, tuple[Tensor, dict[int, str]]] = field(default_factory=dict)
     latent: dict[str, Tensor] = field(default_factory=dict)
+    late: set[str] = field(default_factory=set)
     log_density: Any = 0.0
 
 
@@ -70,6 +72,8 @@ class _Recorder(Messenger):
                     trace.log_density + transform.log_abs_det_jacobian(raw, value).sum()
                 )
             msg["value"] = value
+            if msg["infer"].get("late"):
+                trace.late.add(name)
         if not msg["infer"].get("_deterministic"):
             density = scale_and_mask(prior.log_prob(msg["value"]), msg["scale"], msg["mask"])
             trace.log_density = trace.log_density + density.sum()

@@ -19,7 +19,7 @@ from dtal.inference.mapping import over
 from dtal.inference.priors import Priors, Trace, prior_centre
 from dtal.models.base import LabelModel
 
-Terms = Callable[[Draw, int], Tensor]  # per-item terms of the numbered batch
+Terms = Callable[[Draw, Batch], Tensor]  # one for each item
 _PROBES, _PROBED_ITEMS = 4, 10_000
 _TAPED = 500_000
 _FEW = 512  # the most parameters for which a full preconditioner is worked out
@@ -34,6 +34,8 @@ class Objective:
         past: those of them that are from earlier jobs.
         labels: how many votes and gold labels there are.
         origin: where fitting starts.
+        cold: whether that is the prior's centre.
+        late: the sites that should wait for the others, and have no value to start from.
         flat_prior: whether to leave the prior out, for maximum likelihood.
     """
 
@@ -78,6 +80,7 @@ class Objective:
             for axis, plate in plates.items()
             if plate == "annotator"
         }
+        self.cold, self.late = not start, trace.late - set(start or ())
         if start:
             trace = self.priors.run(lambda name, prior: self._resume(name, prior, start, slots))
         self.origin = torch.cat([value.reshape(-1) for value in trace.latent.values()]).double()
@@ -162,7 +165,7 @@ class Objective:
         value, gradient = torch.zeros(()), torch.zeros_like(theta)
         for index, batch in enumerate(self._roughly if rough and terms is None else self.batches):
             if terms is not None:
-                total = batch.total(terms(trace.draw, index))
+                total = batch.total(terms(trace.draw, batch))
             elif rough and RoughBatch.suits(batch):
                 total = (self._rough.get(batch) or RoughBatch(self.model, batch)).total(trace.draw)
             else:

@@ -18,16 +18,21 @@ from pyro.infer.autoguide import (
 from pyro.ops.stats import split_gelman_rubin
 from torch import Tensor
 
+from dtal.inference.fitters.climbing import Result, climb
 from dtal.inference.fitters.objective import Objective
-from dtal.inference.fitters.optimizers import Result, climb
+from dtal.inference.fitters.starting import well_started
 
 _DENSE_MASS = 40  # the most parameters for which a short warm-up can learn correlations
 
 
+@well_started
+def _toward_mode(objective: Objective, *, steps: int) -> Result:
+    return climb(objective, objective.origin, objective.widths(objective.origin), steps, 1e-5)
+
+
 def _near_mode(objective: Objective, steps: int) -> tuple[Tensor, Tensor]:
     """Start in the mode where annotators beat chance, and not in its mirror image."""
-    widths = objective.widths(objective.origin)
-    centre = climb(objective, objective.origin, widths, steps, 1e-5).theta[0, 0]
+    centre = _toward_mode(objective, steps=steps).theta[0, 0]
     return centre, objective.widths(centre)
 
 

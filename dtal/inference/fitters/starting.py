@@ -1,0 +1,88 @@
+"""Keep a climb from a poor start out of the places that it could not leave."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dtal.inference.batch import Batch
+from dtal.inference.fitters.climbing import Result, climb
+from dtal.inference.fitters.objective import Objective
+from dtal.inference.likelihood import Draw, log_joint
+
+_WARM = 6  # steps, enough to bring the annotators near their mode
+_CHECKED_ITEMS = 1000
+_TIE = 1e-4  # for each label; two climbs to equal modes can end this far apart
+
+
+def well_started(fitter: Callable[..., Result]) -> Callable[..., Result]:
+    """Warm a point fitter up, and run it again if it ends in the mirror-image mode.
+
+    A noisy crowd fits just as well with every annotator a liar, and one long step can land there.
+    The fit stays on that side only if it beats one that starts from the plain vote.
+    """
+
+    @wraps(fitter)
+    def fit(objective: Objective, **options: Any) -> Result:
+        origin = objective.origin
+        _warm_up(objective)
+        first = fitter(objective, **options)
+        if not objective.cold or not _against_most_votes(objective, first.theta[0, 0]):
+            return first
+        objective.origin = origin
+        objective.origin = fit_to_vote(objective).theta[0, 0]
+        second = fitter(objective, **options)
+        return first if first.history[-1] > second.history[-1] + _TIE * objective.labels else second
+
+    return fit
+
+
+def fit_to_vote(objective: Objective) -> Result:
+    """One M-step from the vote shares: the annotators as the plain vote would judge them."""
+
+    def expected(draw: Draw, batch: Batch) -> Tensor:
+        tally = batch.tally(batch.label).T + 1e-9
+        shares = torch.tensor(tally / tally.sum(axis=0))
+        joint = log_joint(objective.model, draw, batch)
+        joint = joint.masked_fill(joint.isneginf(), 0.0)  # the classes that gold rules out
+        return (shares * joint.logsumexp(1)).sum(0)
+
+    return climb(objective, objective.origin, _held_widths(objective), 1000, 1e-5, expected)
+
+
+def _warm_up(objective: Objective) -> None:
+    """Move the origin a few steps, with the late sites held.
+
+    A site that can imitate another would otherwise make up for that one's poor start, run into
+    its own bound, and stay there for want of a slope.
+    """
+    if objective.late:
+        result = climb(objective, objective.origin, _held_widths(objective), _WARM, 1e-5)
+        objective.origin = result.theta[0, 0]
+
+
+def _held_widths(objective: Objective) -> Tensor:
+    widths = objective.widths(objective.origin)
+    for name in objective.late:
+        objective.unpack(widths)[name].zero_()
+    return widths
+
+
+def _against_most_votes(objective: Objective, theta: Tensor) -> bool:
+    """Whether the classes that the fit sees agree with fewer votes than random ones would."""
+    batch, model, draw = objective.batch, objective.model, objective.draw(theta)
+    if batch.scores or not len(batch.item):
+        return False
+    if len(batch) > _CHECKED_ITEMS:
+        batch = batch.take(np.linspace(0, len(batch) - 1, _CHECKED_ITEMS, dtype=int))
+    lead = 0.0
+    with torch.no_grad():
+        for part in batch.split(model):
+            chances = log_joint(model, draw, part).logsumexp(1).softmax(0)
+            lead += float(
+                (torch.tensor(part.tally(part.label).T) * (chances - 1 / len(chances))).sum()
+            )
+    return lead < 0
