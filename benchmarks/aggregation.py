@@ -1,8 +1,9 @@
-"""Every model on the twelve open crowds, beside the vote share and crowd-kit.
+"""Every model on the twelve open crowds and on simulated ones, beside the vote share and crowd-kit.
 
 Name the parts to run, or none for all.
 """
 
+import warnings
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 from common import load
 from measure import ask_peer, run_parts
+from workloads import any_crowd
 
 import dtal
 
@@ -90,5 +92,24 @@ def some_gold(args: Namespace) -> None:
     show(rows, ["accuracy", "log loss", "expected / true error"])
 
 
+def simulated(args: Namespace) -> None:
+    """The default against the vote share, on 300 random crowds that no setting was chosen on."""
+    rows = []
+    for seed in range(1000, 1300):
+        votes, truth, classes = any_crowd(seed)
+        data = dtal.read_labels(
+            votes, pd.DataFrame(index=range(len(truth))), classes=range(classes)
+        )
+        with warnings.catch_warnings(record=True, action="always") as raised:
+            ours = measures(dtal.fit(data).probabilities, truth)
+        lead = pd.Series(ours) - pd.Series(measures(vote_share(data), truth))
+        behind = lead["accuracy"] < -0.05
+        warned = any(each.category is dtal.MisfitWarning for each in raised)
+        more = {"items": len(truth), "over .05 behind": behind, "and warned": behind and warned}
+        rows.append(lead[["accuracy", "log loss"]].to_dict() | more)
+    table = pd.DataFrame(rows)
+    print(pd.concat([table, table.assign(items="all")]).groupby("items").mean().round(3))
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, [no_gold, some_gold], seeds=8)
+    run_parts(__doc__, [no_gold, some_gold, simulated], seeds=8)

@@ -1,4 +1,4 @@
-"""Simulated data for the timings. It needs only NumPy and pandas, so the peers can use it."""
+"""Simulated data. It needs only NumPy and pandas, so the peers can use it."""
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,35 @@ def easy_votes(items: int, annotators: int, classes: int) -> tuple[pd.DataFrame,
     known = rng.random(len(table)) < knows[table["worker"]]
     label = np.where(known, truth[table["task"]], rng.integers(classes, size=len(table)))
     return table.assign(label=label), truth
+
+
+def any_crowd(seed: int) -> tuple[pd.DataFrame, np.ndarray, int]:
+    """Simulated votes, the truth and the number of classes, of a crowd whose every trait is random.
+
+    Its annotators may be unequal, biased or guessing, and may confuse the same classes.
+    """
+    rng = np.random.default_rng(seed)
+    k, items = rng.choice([2, 2, 2, 3, 4, 5, 8]), rng.choice([100, 300, 1000, 3000])
+    size = rng.choice([5, 10, 30, 100, 300])
+    each = min(size, rng.choice([2, 3, 3, 5, 7, 10]))
+    truth = rng.choice(k, items, p=rng.dirichlet(np.full(k, rng.choice([1.5, 5, 50]))))
+
+    def noise(scales: list[float], *shape: int) -> np.ndarray:
+        return rng.normal(0, rng.choice(scales), shape)
+
+    edge = rng.uniform(0.15, 0.85)  # of a usual annotator, from chance at 0 to perfect at 1
+    ability = (np.log(1 + k * edge / (1 - edge)) + noise([0.07, 0.4, 0.8], size)).clip(0)
+    ability[rng.random(size) < rng.choice([0, 0, 0.25])] = 0
+    keenness = -rng.choice([0, 1]) * np.log(np.arange(1, size + 1))
+    worker = (keenness + rng.gumbel(size=(items, size))).argsort()[:, -each:].ravel()
+    task = np.repeat(np.arange(items), each)
+    right = np.eye(k)[truth[task]]
+    logits = (np.exp(noise([0, 0.4, 0.8], items))[task] * ability[worker])[:, None] * right
+    logits += noise([0, 0.3, 0.6], size, k)[worker] + noise([0, 0.4], k, k)[truth[task]] * (
+        1 - right
+    )
+    label = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    return pd.DataFrame({"task": task, "worker": worker, "label": label}), truth, int(k)
 
 
 def crowd(kind: str, *sizes: int) -> tuple[pd.DataFrame, pd.Series]:

@@ -83,7 +83,7 @@ class Space:
         self,
         name: str,
         centre: Tensor | float,
-        spread: float,
+        spread: Tensor | float,
         *plates: str,
         information: Tensor | float = 0.25,
         limit: float = math.inf,
@@ -104,7 +104,7 @@ class Space:
                 low a figure lets s grow on noise; the default is the most that a logit gets.
             limit: the most information that any number of votes can give, which is finite
                 if the value acts only as the centre of other pooled values.
-            learn: False fixes s at ``spread``.
+            learn: False fixes s at ``spread``, which may then be a tensor.
 
         Returns:
             A tensor of shape (T, *plates).

@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 from dtal.models import details
 from dtal.models.base import Features, Params, Space, one_hot
 from dtal.models.gap import Gapped
-from dtal.models.murk import clarity, murk_prior, shows_murk
+from dtal.models.murk import clarity, kept, murk_prior, murky_gap_prior
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Consensus(Gapped):
     ``crowd`` is bounded and the biases average to zero, so c cannot drift from what the crowd
     says. Features anchor c by themselves: with them a skilled crowd may lean further, and the votes
     get the ``ease`` and ``sway`` of `ItemEffect`. With over two classes and enough votes, each
-    annotator also has a ``habit`` for each c. Where a job `shows_murk`, abilities fall on
-    the murkiest items, whose share sets the gap's prior: see `murk_prior`.
+    annotator also has a ``habit`` for each c. With two classes and no features, abilities fall on
+    the murkiest items, whose share sets the gap's prior: see `dtal.models.murk`.
     """
 
     features: Features = "held-out"
@@ -39,11 +39,13 @@ class Consensus(Gapped):
         spread = pyro.sample("spread", dist.Beta(3.0, 3.0))
         gain = (spread**2 / 2).exp()  # clear items tell more; a mode that ignored it would overfit
         centre = skill + details.standing(space)
-        ability = space.pooled("ability", centre, 0.6, information=gain / 4)
+        params = murk_prior(space)
+        # Murky items tell less. A mode that ignored it would find far less murk than NUTS does.
+        ability = space.pooled("ability", centre, 0.6, information=gain * kept(params) ** 2 / 4)
         if space.classes == 2:
-            params = self._two_classes(space, skill, gain)
+            params |= self._two_classes(space, skill, gain)
         else:
-            params = self._more_classes(space, skill, gain, ability)
+            params |= self._more_classes(space, skill, gain, ability)
         params["ability"] = ability
         mean = space.workload @ params["bias"] / space.workload.sum().clamp(min=1)
         params["bias"] = params["bias"] - mean
@@ -52,10 +54,11 @@ class Consensus(Gapped):
             with space.plate("class"):
                 ease = pyro.sample("ease", dist.Beta(1.5, 3.0))
             params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
+        params |= details.details_prior(space)
+        if "murk" in params:
+            return params | murky_gap_prior(space, spread, params["murk"])
         murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
-        dissent = 1 - murky.softmax(-1).diagonal().mean()
-        gap_prior = murk_prior if shows_murk(space) else self.gap_prior
-        return params | details.details_prior(space) | gap_prior(space, spread, dissent)
+        return params | self.gap_prior(space, spread, 1 - murky.softmax(-1).diagonal().mean())
 
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)
@@ -71,15 +74,17 @@ class Consensus(Gapped):
         k, wrong = space.classes, 1 - torch.eye(space.classes)
         # Near chance, votes cannot tell a rare class from one that the crowd often misses.
         edge = (k * (ability - math.log(k - 1)).sigmoid() - 1) / (k - 1)
-        room = ((space.workload + 1e-9) @ edge**2 / (space.workload + 1e-9).sum() / 0.36).tanh()
+        signal = (space.workload + 1e-9) @ edge**2 / (space.workload + 1e-9).sum()
+        room = (signal / 0.36).tanh()
         with space.plate("class", "vote"):
             distance = wrong * (room * pyro.sample("distance", dist.Normal(0.0, 0.35))).exp()
         crowd = softplus(skill) * (wrong - distance)
         bias = space.pooled("bias", 0.0, 0.5, "vote", information=gain / (2 * k))
         params = {"crowd": crowd, "bias": bias, "distance": distance}
         if space.workload.sum() >= 3 * space.annotators * k**2:  # three votes for each cell
+            scale = 0.5 * (signal / 0.2).tanh() + 1e-3  # near chance, habits would fit the noise
             params["habit"] = space.pooled(
-                "habit", 0.0, 0.5, "class", "vote", information=0.7 * gain / k**2, learn=False
+                "habit", 0.0, scale, "class", "vote", information=0.7 * gain / k**2, learn=False
             )
         return params
 

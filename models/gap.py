@@ -26,13 +26,14 @@ class Gapped(AnnotatorModel):
 
     def gap_prior(self, space: Space, spread: Tensor, dissent: Tensor | float = 1.0) -> Params:
         """``dissent`` is the share of usual votes that miss the consensus of a murky item."""
-        doubt = doubt_of(dissent)
+        # A crowd that hardly ever disagrees has no murky items to be wrong about.
+        doubt = torch.as_tensor((dissent / 0.11) ** 2).tanh()
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
         gap = pyro.sample("gap", dist.Beta(0.35, 3.0))
         gap = doubt * gap / (1 - gap + doubt * gap)
         scale = (spread + doubt / (space.classes - 1)) / 2
         focus = scale * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.7))
-        text = text_prior(focus)
+        text = text_prior(focus, 0.85)
         with space.plate("class"):
             shift = stretch_of(focus).sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
         return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
@@ -52,13 +53,8 @@ class Gapped(AnnotatorModel):
         return dist.Categorical(torch.lerp(near, prior.exp(), lapse).mT)
 
 
-def doubt_of(dissent: Tensor | float) -> Tensor:
-    """From 0 to 1. A crowd that hardly ever disagrees has no murky items to be wrong about."""
-    return torch.as_tensor((dissent / 0.11) ** 2).tanh()
-
-
-def text_prior(focus: Tensor) -> Tensor:
-    return stretch_of(focus) * pyro.sample("text", dist.LogNormal(math.log(0.85), 0.3))
+def text_prior(focus: Tensor, median: float) -> Tensor:
+    return stretch_of(focus) * pyro.sample("text", dist.LogNormal(math.log(median), 0.3))
 
 
 def stretch_of(focus: Tensor) -> Tensor:

@@ -147,7 +147,7 @@ def test_gold_teaches_the_gap_and_closes_the_interval(share):
 
 
 def test_a_fit_that_stops_on_the_flat_side_of_the_gap_gives_no_wild_draw(monkeypatch):
-    monkeypatch.setattr("dtal.models.consensus.murk_prior", dtal.models.Consensus().gap_prior)
+    monkeypatch.setattr("dtal.models.consensus.murk_prior", lambda space: {})
     data = fooled(0)
     fit = dtal.fit(replace(data, gold=np.where(np.arange(1000) < 150, data.gold, -1)))
     for logit in (-10, -12, -14):

@@ -18,19 +18,20 @@ def crowd(murky, error=0.5):
 
 def test_a_crowd_that_splits_on_some_items_is_trusted_less():
     steady, split = (dtal.fit(crowd([share] * 2)).params for share in (0, 0.2))
-    assert steady["murk"].max() < 0.02
+    assert steady["murk"].max() < 0.04
+    assert steady["gap"] < 0.005
     assert split["murk"][0] == pytest.approx([0.2, 0.2], abs=0.08)
-    assert split["gap"] > 5 * steady["gap"]
+    assert split["gap"] > 20 * steady["gap"]
 
 
 @pytest.mark.parametrize("murkier", [0, 1])
-def test_the_murkier_class_is_the_likelier_to_be_wrong(murkier):
+def test_each_class_has_its_own_murk(murkier):
     params = dtal.fit(crowd(0.2 * np.eye(2)[murkier], 0.3)).params
-    assert params["murk"][0].argmax() == params["shift"][0].argmin() == murkier
+    assert params["murk"][0].argmax() == murkier
 
 
 def test_votes_alone_tell_a_real_crowd_with_a_small_gap_from_one_with_a_wide_one(real):
-    for name, low, high in (("rte", 0.02, 0.07), ("zencrowd", 0.12, 0.25)):
+    for name, low, high in (("rte", 0.05, 0.1), ("zencrowd", 0.12, 0.25)):
         posterior = dtal.fit(real(name).without_gold())
         assert low < 1 - posterior.probabilities.max(axis=1).mean() < high
 
@@ -40,3 +41,16 @@ def test_a_large_noisy_crowd_does_not_claim_a_wide_gap(items):
     rng, truth = np.random.default_rng(0), np.arange(items) % 2
     wrong = rng.random((items, 5)) >= [0.6, 0.65, 0.7, 0.75, 0.8]
     assert dtal.fit(dtal.read_labels(truth[:, None] ^ wrong)).params["gap"] < 0.12
+
+
+def test_a_large_crowd_keeps_the_murk_that_it_has():
+    rng, truth = np.random.default_rng(0), np.arange(100_000) % 2
+    hard = rng.random((len(truth), 1)) < 0.15
+    wrong = rng.random((len(truth), 7)) < np.where(hard, 0.5, np.linspace(0.03, 0.2, 7))
+    murk = dtal.fit(dtal.read_labels(truth[:, None] ^ wrong)).params["murk"]
+    assert murk[0] == pytest.approx([0.15, 0.15], abs=0.06)
+
+
+def test_the_mode_finds_about_the_murk_that_a_sampler_does(real):
+    # NUTS gives .20 and .27. Units that overlook what murk hides of an ability give .02.
+    assert dtal.fit(real("rte").without_gold()).params["murk"].min() > 0.1
