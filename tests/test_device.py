@@ -89,6 +89,12 @@ def test_a_crowd_that_is_worked_on_in_parts(classes):
 
 
 @gpu
+def test_a_table_that_is_made_again_for_its_gradient(crowd, monkeypatch):
+    monkeypatch.setattr("dtal.inference.likelihood._TABLE_CELLS", 100)
+    assert_same_fit(some_gold(crowd).without_features(), tolerance=1e-8)
+
+
+@gpu
 @pytest.mark.parametrize("model", ["consensus", "bernoulli", "input-bernoulli"])
 def test_text(model):
     rng, truth = np.random.default_rng(0), np.arange(300) % 2

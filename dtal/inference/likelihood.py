@@ -126,8 +126,13 @@ def distinct_votes(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
     step = max(_TABLE_CELLS // batch.table_cells(model), 1)
     if step >= len(x):
         return block(annotator, x, kin)
+
+    def on_its_device(*parts: Tensor) -> Tensor:
+        with x.device:  # the backward pass does not see the fit's default device
+            return block(*parts)
+
     blocks = zip(annotator.split(step), x.split(step), kin.split(step, 1), strict=True)
-    return torch.cat([checkpoint(block, *each, use_reentrant=False) for each in blocks])
+    return torch.cat([checkpoint(on_its_device, *each, use_reentrant=False) for each in blocks])
 
 
 def _summed(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:

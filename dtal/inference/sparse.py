@@ -34,7 +34,9 @@ class SparseMatrix:
     def transposes(self) -> list[Tensor]:
         """One for each block of rows, so that the gradient that it reads stays in the cache."""
         starts = range(0, max(len(self), 1), _BLOCK)
-        return [_to_torch(self.matrix[i : i + _BLOCK].T.tocsr()) for i in starts]
+        blocks = (_to_torch(self.matrix[i : i + _BLOCK].T.tocsr()) for i in starts)
+        # A backward pass asks for these, and does not see the fit's default device.
+        return [block.to(self.forward.device) for block in blocks]
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(dense.reshape(len(dense), -1), self).view(len(self), *dense.shape[1:])
