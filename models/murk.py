@@ -1,8 +1,8 @@
 """Murky items, on which a crowd's votes are near chance, and what they say of its gap.
 
 The votes show how many such items each consensus class has. Across real crowds with two classes,
-the consensus is wrong about as often as an item is murky, within a factor of two or so. A crowd
-whose errors are independent shows next to none, and has no gap.
+the more there are, the more often the consensus is wrong. A crowd whose errors are independent
+shows next to none, and has no gap.
 """
 
 import pyro

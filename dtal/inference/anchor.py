@@ -3,9 +3,8 @@
 With one vote an item, "all items are of one class, and the rest is error" explains the votes as
 well as a good crowd does, and with a looser fit of each annotator it explains them better. A
 consensus is what the votes say, so for a model with a ``link`` the vote shares count as a sample
-of its classes. That sample fades with the square of an item's votes, down to a few items, which a
-small or noisy crowd still needs. Features anchor the classes by themselves, and better: single
-votes overstate a rare class.
+of its classes. That sample fades with the square of an item's votes. Features anchor the classes by
+themselves, and better: single votes overstate a rare class.
 """
 
 from dataclasses import dataclass
@@ -19,7 +18,6 @@ from dtal.inference.likelihood import Draw, has_link, log_truth
 from dtal.models.base import LabelModel
 
 _ITEMS_EACH = 10  # the pull toward one class grows with the annotators, and not with their votes
-_LEAST, _SMALL = 20, 100  # the sample's least size, which is halved in a pool of this many items
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +42,6 @@ class Anchor:
         inverse = 1 / np.maximum(votes, 1)
         each = weights * inverse / items
         size = each @ inverse * min(items, _ITEMS_EACH * (batch.annotators - 1))
-        size += _LEAST * items / (items + _SMALL)
         item = crowd.take_votes(slice(0)).take(np.arange(1))
         return cls(model, torch.tensor(size * (each @ tally)), item)
 

@@ -32,10 +32,10 @@ def well_started(fitter: Callable[..., Result]) -> Callable[..., Result]:
         first = fitter(objective, **options)
         if not objective.cold or not _against_most_votes(objective, first.theta[0, 0]):
             return first
-        objective.origin = origin
+        objective.origin = origin  # the warm-up may itself have gone astray
         objective.origin = fit_to_vote(objective).theta[0, 0]
         second = fitter(objective, **options)
-        return first if first.history[-1] > second.history[-1] + _TIE * objective.labels else second
+        return second if second.history[-1] > first.history[-1] - _TIE * objective.labels else first
 
     return fit
 
@@ -82,7 +82,5 @@ def _against_most_votes(objective: Objective, theta: Tensor) -> bool:
     with torch.no_grad():
         for part in batch.split(model):
             chances = log_joint(model, draw, part).logsumexp(1).softmax(0)
-            lead += float(
-                (torch.tensor(part.tally(part.label).T) * (chances - 1 / len(chances))).sum()
-            )
+            lead += np.vdot(part.tally(part.label).T, chances.cpu().numpy() - 1 / len(chances))
     return lead < 0
