@@ -101,6 +101,11 @@ class Batch:
     @cached_property
     def distinct(self) -> tuple[Tensor, Tensor, SparseMatrix, Tensor]:
         """The M distinct kinds of vote: annotator, x, each item's counts (N, M A), and `kin`."""
+        annotator, x, counts, kin = self._distinct
+        return torch.tensor(annotator), torch.tensor(x), SparseMatrix(counts), torch.tensor(kin)
+
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray, Any, np.ndarray]:
         key, kin = self.annotator, np.ones((2, 1))
         if len(self.vote_x) > 1:
             key = key + self.context[self.item] * self.annotators
@@ -117,8 +122,7 @@ class Batch:
         context, annotator = np.divmod(kinds // kin.shape[1], self.annotators)
         shape = len(self), self.answers * len(kinds)
         counts = counted(self.item, kind * self.answers + self.label, shape, self.vote_counts)
-        x, kin = self.vote_x[context], kin[:, kinds % kin.shape[1]]
-        return torch.tensor(annotator), torch.tensor(x), SparseMatrix(counts), torch.tensor(kin)
+        return annotator, self.vote_x[context], counts, kin[:, kinds % kin.shape[1]]
 
     @cached_property
     def kin(self) -> np.ndarray:
@@ -204,7 +208,7 @@ class Batch:
         """About how many numbers an evaluation of the likelihood works on."""
         states, votes = self.classes * grid_size(model), len(self.item)
         if self.merged and votes:
-            votes = len(self.distinct[0])
+            votes = len(self._distinct[0])
         return states * len(self) + votes * (states * self.answers + self.vote_x.shape[1])
 
     def table_cells(self, model: LabelModel) -> int:

@@ -15,7 +15,6 @@ from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
 from dtal.inference.factors import Factors
-from dtal.inference.isolation import evaluating
 from dtal.inference.predictive import Predictive
 from dtal.inference.tallies import tallies
 
@@ -174,8 +173,7 @@ class Belief:
             def states(draw: lk.Draw, batch: Batch = batch) -> Tensor:
                 return lk.log_states(model, draw, batch).flatten(0, 2).softmax(0)
 
-            with evaluating():
-                cells = each * len(batch) + batch.cells(model)
+            cells = each * len(batch) + batch.cells(model)
             joint = self._draws.each(states, cells).transpose(2, 0, 1)
             self._recent = block, joint.reshape(len(block), self._draws.count, k, -1)
             yield self._recent

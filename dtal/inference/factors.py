@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from dtal.data.labels import NO_GOLD
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
-from dtal.inference.isolation import evaluating
 from dtal.inference.sparse import counted
 from dtal.models.base import LabelModel
 
@@ -52,7 +52,7 @@ class Factors:
 
     def joint(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
         """(rows, S, K, M) p(true class, state | labels), for rows in increasing order."""
-        _, count, _, m = self.unlabelled.shape
+        _, count, k, m = self.unlabelled.shape
         given = np.flatnonzero(np.bincount(rows, minlength=len(batch))[batch.item])
         item, table = batch.item[given], self.votes.reshape(-1, count * m)
         kind = batch.context[item] * batch.annotators + batch.annotator[given]
@@ -60,9 +60,8 @@ class Factors:
         said = counted(*cells, (len(rows), len(table))) @ table
         terms = self.unlabelled[rows]
         terms += said.reshape(-1, count, 1, m)
-        with evaluating():
-            if batch.clamp is not None:
-                terms += batch.clamp.numpy().T[rows, None, :, None]
+        gold = batch.gold[rows, None]
+        terms.swapaxes(1, 2)[(gold != NO_GOLD) & (gold != np.arange(k))] = -np.inf
         return torch.from_numpy(terms).flatten(2).softmax(2).numpy().reshape(terms.shape)
 
     def answers(self, who: np.ndarray, share: np.ndarray, contexts: np.ndarray) -> np.ndarray:
