@@ -57,6 +57,13 @@ def make_items(size, classes=2, seed=0):
     return pd.DataFrame(x, columns=list("abcd")), truth
 
 
+def accuracy(data, chances):
+    """Over the items with votes. A tie counts as its share."""
+    best = np.isclose(chances, chances.max(axis=1, keepdims=True))
+    right = best[np.arange(len(best)), data.gold] / best.sum(axis=1)
+    return right[data.vote_counts > 0].mean()
+
+
 def make_crowd(size=80, classes=2, seed=0, **settings):
     items, truth = make_items(size, classes, seed)
     return dtal.synthetic.mixed_crowd(truth, items, seed=seed, **settings).data

@@ -154,7 +154,7 @@ def test_a_fit_that_is_set_aside():
 
 
 @gpu
-def test_a_posterior_leaves_nothing_on_the_gpu(crowd, monkeypatch):
+def test_a_posterior_leaves_nothing_on_the_gpu(crowd):
     state = torch.cuda.get_rng_state()
     first, second = (dtal.fit(some_gold(crowd), device="cuda", seed=3) for _ in range(2))
     np.testing.assert_allclose(first.probabilities, second.probabilities, atol=1e-6)

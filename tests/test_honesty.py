@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import make_items
+from conftest import accuracy, make_items
 
 import dtal
 from dtal.decision.measuring import Lottery, measure
@@ -28,13 +28,6 @@ OPEN_SETS = [
 def simulated(size, chances, seed=0, **crowd):
     truth = np.random.default_rng(seed).choice(len(chances), size, p=chances)
     return dtal.synthetic.mixed_crowd(truth, seed=seed, **crowd).data
-
-
-def accuracy(data, chances):
-    """Over the items with votes. A tie counts as its share."""
-    best = np.isclose(chances, chances.max(axis=1, keepdims=True))
-    right = best[np.arange(len(best)), data.gold] / best.sum(axis=1)
-    return right[data.vote_counts > 0].mean()
 
 
 def test_the_twelve_open_crowds(real):

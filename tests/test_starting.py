@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from conftest import accuracy
 
 import dtal
 from dtal.inference.fitters import starting
@@ -17,13 +18,8 @@ def noisy(size, classes, seed, **crowd):
 
 
 def lead_over_the_vote(data, *arguments, **options):
-    chances, tally = (
-        dtal.fit(data.without_gold(), *arguments, **options).probabilities,
-        data.tally(),
-    )
-    best = tally == tally.max(axis=1, keepdims=True)
-    vote = best[np.arange(len(best)), data.gold] / best.sum(axis=1)
-    return (chances.argmax(axis=1) == data.gold).mean() - vote.mean()
+    chances = dtal.fit(data.without_gold(), *arguments, **options).probabilities
+    return accuracy(data, chances) - accuracy(data, data.tally())
 
 
 @pytest.mark.parametrize("right", [0.6, 0.65])
