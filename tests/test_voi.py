@@ -12,7 +12,7 @@ from dtal.decision import teaching
 from dtal.decision.bounds import most_hits, recall_bound
 from dtal.decision.calibrating import hedge
 from dtal.decision.policy import Memory, Query, State
-from dtal.decision.quality import expected_quality
+from dtal.decision.quality import expected_quality, interval
 from dtal.decision.reuse import by_item
 from dtal.decision.valuation import gain_per_vote
 from dtal.policies import Voi
@@ -150,6 +150,14 @@ def test_quality_is_reported_with_intervals(assess):
     assert quality["precision"] == pytest.approx(p[view.labels == 1].mean())
     for name in ("expected_loss", "recall", "precision"):
         assert quality[f"{name}_low"] <= quality[name] <= quality[f"{name}_high"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "ends"),
+    [([1] * 100, (5, 94)), ([70, 22, 8], (0, 1)), ([8, 22, 70], (1, 2)), ([3, 94, 3], (1, 1))],
+)
+def test_an_interval_leaves_out_as_much_as_ties_allow(counts, ends):
+    assert interval(np.repeat(np.arange(len(counts)), counts)[::-1], 0.9) == ends
 
 
 def test_the_hypergeometric_bound_is_exact():

@@ -12,7 +12,7 @@ _SAMPLES = 640
 def expected_quality(
     assessment: Assessment, positive: int | None, level: float = 0.9
 ) -> dict[str, float | None]:
-    """The expected loss, recall and precision, each with a central interval.
+    """The expected loss, recall and precision, each with an interval.
 
     The intervals come from the belief's draws, from how far the model may be off, and from the
     chance in each item's class. If the expert's random sample refutes the model, the loss's
@@ -35,15 +35,25 @@ def expected_quality(
         ("expected_loss", "recall", "precision"), centre, sample, strict=True
     ):
         values = values[~np.isnan(values)]
-        low = high = mean
-        if len(values):
-            low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2])
+        low, high = interval(values, level) if len(values) else (mean, mean)
         bounds = {"": mean, "_low": min(low, mean), "_high": max(high, mean)}
         result |= {name + end: None if np.isnan(mean) else float(v) for end, v in bounds.items()}
     if (found := assessment.measurement) is not None and found.surprising:
         measured = assessment.expected_loss + found.excess
         result["expected_loss_high"] = max(result["expected_loss_high"] or 0.0, measured)
     return result
+
+
+def interval(values: np.ndarray, level: float) -> tuple[float, float]:
+    """The central interval, except that what ties keep one tail from leaving out, the other does.
+
+    A few errors make a coarse distribution. From a loss of 0, a central interval would hold 95%.
+    """
+    values, spare = np.sort(values), int(round((1 - level) * len(values), 9))
+    below = int((values < values[spare // 2]).sum())
+    above = int((values > values[-1 - spare // 2]).sum())
+    choices = [(values[out], values[out - spare - 1]) for out in (below, spare - above)]
+    return min(choices, key=lambda ends: ends[1] - ends[0])
 
 
 def _confusions(mean: np.ndarray, squares: np.ndarray, chosen: np.ndarray) -> np.ndarray:
