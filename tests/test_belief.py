@@ -11,12 +11,13 @@ import pytest
 import torch
 from conftest import Glad, make_crowd
 from scipy.special import entr, expit, softmax
-from scipy.stats import beta
+from scipy.stats import beta, norm
 
 import dtal
 from dtal.decision.valuation import belief_for_deciding
 from dtal.inference import belief as belief_module
 from dtal.inference.draws import draws_of
+from dtal.inference.laplace import Laplace
 from dtal.models import Bernoulli, ItemEffect, LabelModel, Prevalence
 from dtal.policies import information_gain, loss_reduction, uncertainty
 
@@ -299,3 +300,11 @@ def test_select_needs_no_campaign(point):
 def test_a_broken_rule_is_named(point, rule, message):
     with pytest.raises(ValueError, match=message):
         dtal.score(point, acquisition=rule)
+
+
+def test_few_draws_give_any_sum_of_parameters_its_spread():
+    unit = Laplace(np.zeros(16), np.ones(16), np.eye(16), np.eye(16), np.ones((2, 16)))
+    draws, weights = unit.sample(32), np.random.default_rng(0).normal(size=(16, 200))
+    assert draws.mean(axis=0) == pytest.approx(0, abs=1e-9)
+    assert (np.sort(norm.cdf(draws), axis=0) * 32).astype(int).T.tolist() == [[*range(32)]] * 16
+    assert (draws @ weights).std(axis=0) == pytest.approx(np.linalg.norm(weights, axis=0), rel=0.1)

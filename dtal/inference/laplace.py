@@ -18,6 +18,7 @@ from dtal.inference.fitters.objective import Objective
 _SHARED = 24  # the most shared parameters; the subspace is up to twice as large
 _CELLS = 10_000_000  # the most numbers in its basis
 _PROBES = 8
+_TURNS = 10  # between a stratified design and an orthogonal one
 _STEP = 1e-4  # of a finite difference, in standard deviations
 _WEAK = 0.1  # below this share of the parameters' own curvature, a direction is checked
 _REACH = 1.645  # each side's width is right at this many standard deviations
@@ -43,9 +44,7 @@ class Laplace:
     def sample(self, count: int) -> np.ndarray:
         """(count, P) the same draws at every call, in mirrored pairs so that few will do."""
         rng, pairs = np.random.default_rng(0), -(-count // 2)
-        shape = pairs, self.axes.shape[1]
-        strata = rng.permuted(np.broadcast_to(np.arange(pairs)[:, None], shape), axis=0)
-        inside = ndtri((strata + 0.5) / (2 * pairs)) * rng.choice([-1, 1], shape)
+        inside = _design(rng.normal(size=(pairs, self.axes.shape[1])))
         outside = rng.normal(size=(pairs, len(self.mode)))
         inside, outside = (
             np.stack([half, -half], axis=1).reshape(2 * pairs, -1)[:count]
@@ -58,6 +57,25 @@ class Laplace:
         share = below / (below + above)
         left = below * ndtri(np.minimum(level / share, 1) / 2)
         return left - above * ndtri(np.minimum((1 - level) / (1 - share), 1) / 2)
+
+
+def _design(normal: np.ndarray) -> np.ndarray:
+    """(pairs, R) with its mirror image, each column has one value in each stratum of a normal.
+
+    Chance correlations would misjudge the spread of a sum of axes by a fifth, in every fit alike.
+    So the first columns, as many as there are pairs, are also made nearly orthogonal.
+    """
+    pairs = len(normal)
+    sizes = ndtri(0.5 + (np.arange(pairs) + 0.5) / (2 * pairs))
+
+    def stratified(values: np.ndarray) -> np.ndarray:
+        return np.copysign(sizes[np.abs(values).argsort(axis=0).argsort(axis=0)], values)
+
+    design = stratified(normal)
+    for _ in range(_TURNS):
+        left, _, right = np.linalg.svd(design[:, :pairs], full_matrices=False)
+        design[:, :pairs] = stratified(left @ right)
+    return design
 
 
 def approximate(objective: Objective) -> Laplace:
@@ -127,13 +145,13 @@ def _sides(objective: Objective, steps: Tensor) -> Tensor:
 
 
 def _shared_coordinates(objective: Objective) -> Tensor:
-    """(P, R) unit vectors: all if they are few, else of small sites with no annotator axis."""
+    """(P, R) unit vectors of small sites with no annotator axis, and of the rest if it is small."""
     size = len(objective.origin)
-    if size <= 2 * _SHARED:
-        return torch.eye(size)
     room, chosen = min(_SHARED, _CELLS // (2 * size)), list[int]()
     positions = objective.unpack(torch.arange(size))
     for name in sorted(positions, key=lambda name: positions[name].numel()):
         if name not in objective.annotator_axis and len(chosen) + positions[name].numel() <= room:
             chosen += positions[name].flatten().tolist()
+    if size <= 2 * _SHARED:
+        chosen += sorted(set(range(size)) - set(chosen))
     return (torch.arange(size)[:, None] == torch.tensor(chosen)).double()
