@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 from dtal.models import details
 from dtal.models.base import Features, Params, Space, one_hot
 from dtal.models.gap import Gapped
-from dtal.models.murk import clarity, kept, murk_prior, murky_gap_prior
+from dtal.models.murk import clarity, kept, murk_prior
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,9 @@ class Consensus(Gapped):
                 ease = pyro.sample("ease", dist.Beta(1.5, 3.0))
             params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
         params |= details.details_prior(space)
-        if "murk" in params:
-            return params | murky_gap_prior(space, spread, params["murk"])
         murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
-        return params | self.gap_prior(space, spread, 1 - murky.softmax(-1).diagonal().mean())
+        dissent = 1 - murky.softmax(-1).diagonal().mean()
+        return params | self.gap_prior(space, spread, dissent, params.get("murk"))
 
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)

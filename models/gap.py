@@ -24,8 +24,19 @@ class Gapped(AnnotatorModel):
 
     item_effect = True
 
-    def gap_prior(self, space: Space, spread: Tensor, dissent: Tensor | float = 1.0) -> Params:
-        """``dissent`` is the share of usual votes that miss the consensus of a murky item."""
+    def gap_prior(
+        self,
+        space: Space,
+        spread: Tensor,
+        dissent: Tensor | float = 1.0,
+        murk: Tensor | None = None,
+    ) -> Params:
+        """``dissent`` is the share of usual votes that miss the consensus of a murky item.
+
+        Where the votes show each class's share of such items, that ``murk`` is used in its place.
+        """
+        if murk is not None:
+            return {"spread": spread} | _prior_from_murk(space, murk.mean())
         # A crowd that hardly ever disagrees has no murky items to be wrong about.
         doubt = torch.as_tensor((dissent / 0.11) ** 2).tanh()
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
@@ -33,7 +44,7 @@ class Gapped(AnnotatorModel):
         gap = doubt * gap / (1 - gap + doubt * gap)
         scale = (spread + doubt / (space.classes - 1)) / 2
         focus = scale * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.7))
-        text = text_prior(focus, 0.85)
+        text = _text_prior(focus, 0.85)
         with space.plate("class"):
             shift = stretch_of(focus).sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
         return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
@@ -53,7 +64,18 @@ class Gapped(AnnotatorModel):
         return dist.Categorical(torch.lerp(near, prior.exp(), lapse).mT)
 
 
-def text_prior(focus: Tensor, median: float) -> Tensor:
+def _prior_from_murk(space: Space, share: Tensor) -> Params:
+    # Long tails let gold show a crowd that is unanimous and wrong.
+    excess = pyro.sample("excess", dist.SoftLaplace(0.0, 0.45))
+    gap = ((share**2 / 0.3).log() + excess).sigmoid()  # independent votes can show a little murk
+    focus = pyro.sample("reach", dist.LogNormal(math.log(4.0), 0.3))
+    text = _text_prior(focus, 1.1)
+    with space.plate("class"):
+        shift = stretch_of(focus) * pyro.sample("favour", dist.Normal(0.0, 0.5))
+    return {"gap": gap, "focus": focus, "text": text, "shift": shift, "herding": share}
+
+
+def _text_prior(focus: Tensor, median: float) -> Tensor:
     return stretch_of(focus) * pyro.sample("text", dist.LogNormal(math.log(median), 0.3))
 
 

@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from dtal.models.base import Params, Space
-from dtal.models.gap import stretch_of, text_prior
+from dtal.models.gap import stretch_of
 
 _MOST = 0.3  # a class that was mostly murky could take the other's place
 _EDGE = 2.5  # how quickly an item clears as its effect u rises
-_FOCUS = 4.0  # hundreds of gold labels hardly move it, and a Gaussian draws it badly
 _LATE = {"late": True}  # murk looks much like low ability, so a fit finds the abilities first
 
 
@@ -38,19 +37,6 @@ def murk_prior(space: Space) -> Params:
 def kept(params: Params) -> Tensor | float:
     """The mean of `clarity` over the items."""
     return 1 - params["depth"] * params["murk"].mean() if "murk" in params else 1.0
-
-
-def murky_gap_prior(space: Space, spread: Tensor, murk: Tensor) -> Params:
-    """Takes the place of `Gapped.gap_prior`."""
-    share, focus = murk.mean(), torch.tensor(_FOCUS)
-    # Long tails let gold show a crowd that is unanimous and wrong.
-    excess = pyro.sample("excess", dist.SoftLaplace(0.0, 0.45))
-    gap = ((share**2 / _MOST).log() + excess).sigmoid()  # independent votes can show a little murk
-    text = text_prior(focus, 1.1)
-    with space.plate("class"):
-        shift = stretch_of(focus) * pyro.sample("favour", dist.Normal(0.0, 0.5))
-    link = {"gap": gap, "focus": focus, "text": text, "shift": shift}
-    return link | {"spread": spread, "herding": share}
 
 
 def clarity(params: Params, consensus: Tensor, effect: Tensor) -> Tensor:
