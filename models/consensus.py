@@ -37,7 +37,7 @@ class Consensus(Gapped):
     def prior(self, space: Space) -> Params:
         skill = pyro.sample("skill", dist.Normal(1.5 + math.log(space.classes - 1), 0.6))
         spread = pyro.sample("spread", dist.Beta(3.0, 3.0))
-        gain = (spread**2 / 2).exp()  # clear items tell more; a mode that ignored it would overfit
+        gain = _gain(space, skill, spread)
         centre = skill + details.standing(space)
         params = murk_prior(space)
         # Murky items tell less. A mode that ignored it would find far less murk than NUTS does.
@@ -45,7 +45,7 @@ class Consensus(Gapped):
         if space.classes == 2:
             params |= self._two_classes(space, skill, gain)
         else:
-            params |= self._more_classes(space, skill, gain, ability)
+            params |= self._more_classes(space, gain, ability)
         params["ability"] = ability
         mean = space.workload @ params["bias"] / space.workload.sum().clamp(min=1)
         params["bias"] = params["bias"] - mean
@@ -69,19 +69,20 @@ class Consensus(Gapped):
         bias = space.pooled("bias", 0.0, 0.5, information=gain / 4)
         return {"crowd": lean * eye[[1, 1]], "bias": bias[:, None] * eye[1], "distance": 1 - eye}
 
-    def _more_classes(self, space: Space, skill: Tensor, gain: Tensor, ability: Tensor) -> Params:
+    def _more_classes(self, space: Space, gain: Tensor, ability: Tensor) -> Params:
         k, wrong = space.classes, 1 - torch.eye(space.classes)
-        # Near chance, votes cannot tell a rare class from one that the crowd often misses.
+        share = (space.workload + 1e-9) / (space.workload + 1e-9).sum()
+        # Near chance, confusions and habits would fit the noise, or pass for a rare class.
         edge = (k * (ability - math.log(k - 1)).sigmoid() - 1) / (k - 1)
-        signal = (space.workload + 1e-9) @ edge**2 / (space.workload + 1e-9).sum()
-        room = (signal / 0.36).tanh()
+        room = (share @ edge**2 / 0.15).tanh()
         with space.plate("class", "vote"):
             distance = wrong * (room * pyro.sample("distance", dist.Normal(0.0, 0.35))).exp()
-        crowd = softplus(skill) * (wrong - distance)
+        # Scaled by ``skill``, which few annotators hardly bind, a wrong class could pass the right.
+        crowd = softplus(share @ ability) * (wrong - distance)
         bias = space.pooled("bias", 0.0, 0.5, "vote", information=gain / (2 * k))
         params = {"crowd": crowd, "bias": bias, "distance": distance}
         if space.workload.sum() >= 3 * space.annotators * k**2:  # three votes for each cell
-            scale = 0.5 * (signal / 0.2).tanh() + 1e-3  # near chance, habits would fit the noise
+            scale = 0.5 * room + 1e-3
             params["habit"] = space.pooled(
                 "habit", 0.0, scale, "class", "vote", information=0.7 * gain / k**2, learn=False
             )
@@ -102,3 +103,13 @@ class Consensus(Gapped):
         if "sway" in params:
             logits = logits + params["sway"] * x[:, : len(truth)]
         return details.answer(params, truth, annotator, effect, logits)
+
+
+def _gain(space: Space, skill: Tensor, spread: Tensor) -> Tensor:
+    """How much more a vote tells for the item effect. A mode that ignored it would overfit.
+
+    Near chance it is E exp(2 spread · u). A skilled crowd's votes on clear items are nearly sure,
+    and tell less.
+    """
+    near_chance = 1 / (1 + (skill / (0.6 * (1 + math.log(space.classes - 1)))) ** 2)
+    return (spread**2 * (0.5 + 1.5 * near_chance)).exp()

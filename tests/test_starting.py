@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import accuracy
 
@@ -15,6 +16,20 @@ pytestmark = pytest.mark.filterwarnings("ignore::dtal.ConvergenceWarning")
 def noisy(size, classes, seed, **crowd):
     truth = np.random.default_rng(seed).integers(classes, size=size)
     return dtal.synthetic.mixed_crowd(truth, seed=seed, **crowd).data
+
+
+def uneven(size, classes, annotators, each, ability, seed, confusion=0.0, bias=0.0, effect=0.0):
+    """A simulated crowd. The last three are spreads: of shared errors, annotators and items."""
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(classes, size=size)
+    worker = rng.random((size, annotators)).argsort()[:, :each].ravel()
+    task = np.repeat(np.arange(size), each)
+    table = np.where(np.eye(classes), ability, rng.normal(0, confusion, (classes, classes)))
+    logits = table[truth[task]] * np.exp(rng.normal(0, effect, size))[task, None]
+    logits += rng.normal(0, bias, (annotators, classes))[worker]
+    label = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    votes = pd.DataFrame({"task": task, "worker": worker, "label": label})
+    return replace(dtal.read_labels(votes, classes=range(classes)), gold=truth)
 
 
 def lead_over_the_vote(data, *arguments, **options):
@@ -38,6 +53,33 @@ def test_every_fitter_leaves_the_mirror_image(method, options, monkeypatch):
 
     monkeypatch.setattr(starting, "_warm_up", leap)
     assert lead_over_the_vote(noisy(500, 2, 0), None, method, **options) > -0.02
+
+
+def test_a_fit_leaves_two_classes_in_each_others_places(monkeypatch):
+    data, swap = noisy(500, 4, 0), np.array([0, 2, 1, 3])
+    misled = replace(data, gold=swap[data.gold])
+    latent = dtal.fit(misled, "dawid-skene").estimate.latent
+
+    def leap(objective):
+        objective.origin = objective.origin.clone()
+        for name, values in objective.unpack(objective.origin).items():
+            values.copy_(values.new_tensor(latent[name][0, 0]))
+
+    monkeypatch.setattr(starting, "_warm_up", leap)
+    assert lead_over_the_vote(data, "dawid-skene") > -0.02
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_few_noisy_annotators_who_confuse_the_same_classes(seed):
+    data = uneven(3000, 4, 5, 5, 1.0, seed, confusion=0.4)
+    assert lead_over_the_vote(data) > -0.02
+    unseen = dtal.fit(data.without_gold()).estimate.vote["ability"][0, -1]
+    assert unseen == pytest.approx(1.0, abs=0.5)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 4])
+def test_the_biases_of_many_annotators_do_not_explain_a_noisy_crowd_away(seed):
+    assert lead_over_the_vote(uneven(300, 3, 300, 3, 0.8, seed, bias=0.6, effect=0.8)) > -0.02
 
 
 @pytest.mark.parametrize("method", ["map", "em"])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from dtal.inference.batch import Batch
@@ -19,10 +20,11 @@ _TIE = 1e-4  # for each label; two climbs to equal modes can end this far apart
 
 
 def well_started(fitter: Callable[..., Result]) -> Callable[..., Result]:
-    """Warm a point fitter up, and run it again if it ends in the mirror-image mode.
+    """Warm a point fitter up, and run it again if it ends with classes in each other's places.
 
     A noisy crowd fits just as well with every annotator a liar, and one long step can land there.
-    The fit stays on that side only if it beats one that starts from the plain vote.
+    Two of many classes can swap likewise. The fit stays so only if it beats one that starts from
+    the plain vote.
     """
 
     @wraps(fitter)
@@ -30,7 +32,7 @@ def well_started(fitter: Callable[..., Result]) -> Callable[..., Result]:
         origin = objective.origin
         _warm_up(objective)
         first = fitter(objective, **options)
-        if not objective.cold or not _against_most_votes(objective, first.theta[0, 0]):
+        if not objective.cold or not _swapped(objective, first.theta[0, 0]):
             return first
         objective.origin = origin  # the warm-up may itself have gone astray
         objective.origin = fit_to_vote(objective).theta[0, 0]
@@ -71,16 +73,16 @@ def _held_widths(objective: Objective) -> Tensor:
     return widths
 
 
-def _against_most_votes(objective: Objective, theta: Tensor) -> bool:
-    """Whether the classes that the fit sees agree with fewer votes than random ones would."""
+def _swapped(objective: Objective, theta: Tensor) -> bool:
+    """Whether the classes that the fit sees would agree with more votes in another order."""
     batch, model, draw = objective.batch, objective.model, objective.draw(theta)
     if batch.scores or not len(batch.item):
         return False
     if len(batch) > _CHECKED_ITEMS:
         batch = batch.take(np.linspace(0, len(batch) - 1, _CHECKED_ITEMS, dtype=int))
-    lead = 0.0
+    agreed = np.zeros((batch.classes, batch.classes))
     with torch.no_grad():
         for part in batch.split(model):
             chances = log_joint(model, draw, part).logsumexp(1).softmax(0)
-            lead += np.vdot(part.tally(part.label).T, chances.cpu().numpy() - 1 / len(chances))
-    return lead < 0
+            agreed += chances.cpu().numpy() @ part.tally(part.label)
+    return agreed[linear_sum_assignment(agreed, maximize=True)].sum() > agreed.trace() + 1
