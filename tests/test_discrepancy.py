@@ -8,7 +8,8 @@ from scipy.special import expit, logit
 from scipy.stats import binom, norm
 
 import dtal
-from dtal.decision.discrepancy import corrected_errors, with_blind_spots
+from dtal.decision.blind_spots import spot_chances, with_blind_spots
+from dtal.decision.discrepancy import corrected_errors
 from dtal.decision.policy import Memory, State
 from dtal.decision.quality import expected_quality
 from dtal.decision.valuation import belief_for_deciding
@@ -56,12 +57,20 @@ def test_errors_keep_their_true_classes_and_gold_counts_for_none():
 @pytest.mark.parametrize(("tried", "found"), [(0, 0), (5, 0), (60, 0), (5, 1), (100, 20)])
 def test_blind_spots_get_their_exact_posterior(tried, found):
     gold = np.repeat([1, 0, -1], [found, tried - found, 1])
-    sure = np.tile([0.999, 0.001], (1000, len(gold), 1))
+    sure = np.tile([1.0, 0.0], (1000, len(gold), 1))
     errors = with_blind_spots(sure, gold)[:, -1, 1]
-    rates = 0.001 + 0.499 * np.array([0, *np.arange(10, 61, 5) / 100])
+    rates = np.array([0, *np.arange(10, 61, 5) / 200])
     mass = np.array([0.85, *[0.15 / 11] * 11]) * binom.pmf(found, tried, rates)
     assert (errors > 0.01).mean() == pytest.approx(1 - mass[0] / mass.sum(), abs=0.001)
     assert errors.mean() == pytest.approx(mass @ rates / mass.sum(), abs=0.001)
+
+
+def test_errors_that_a_fit_has_absorbed_do_not_rule_out_a_blind_spot():
+    gold, fitted = np.repeat([1, 0], [15, 45]), np.tile([0.75, 0.25], (60, 1))
+    assert 1 - spot_chances(gold, fitted)[0] >= 0.15
+    clear = np.vstack([fitted, np.tile([0.995, 0.005], (20, 1))])
+    assert 1 - spot_chances(np.append(gold, [0] * 20), clear)[0] < 0.03
+    assert 1 - spot_chances(np.append(gold, [0] * 16 + [1] * 4), clear)[0] > 0.9
 
 
 @pytest.mark.parametrize("tables", [True, False])

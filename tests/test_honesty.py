@@ -4,12 +4,12 @@ import sqlite3
 import warnings
 from contextlib import closing
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import accuracy, make_items
+from scipy.stats import chisquare
 
 import dtal
 from dtal.decision.measuring import Lottery, measure
@@ -173,10 +173,13 @@ def test_a_campaign_finds_confident_errors_and_keeps_the_chances(tmp_path):
     assert np.ravel(stored).tolist() == weights.tolist()
 
 
-def test_the_random_questions_expose_a_model_that_cannot_learn_the_gap():
+@pytest.mark.parametrize("seed", range(3))
+def test_the_expert_exposes_a_model_that_cannot_learn_the_gap(seed):
     data = fooled(0.3, 400)
     terms = {"model": "dawid-skene", "prices": dtal.Prices(vote=None), "votes": data.votes()}
-    job = dtal.Campaign.create(None, data.items.to_frame(name="item"), [0, 1], 1e4, **terms)
+    job = dtal.Campaign.create(
+        None, data.items.to_frame(name="item"), [0, 1], 1e4, seed=seed, **terms
+    )
     todo = job.ask(60)
     job.tell(todo.assign(label=data.gold[todo["item"]]))
     with pytest.warns(dtal.MisfitWarning, match="more errors than the model allows"):
@@ -192,7 +195,7 @@ def test_the_stated_chances_are_the_true_ones_and_the_estimate_is_unbiased():
     first, errors = [], []
     for seed in range(2000):
         state = State(data.without_gold(), loss, dtal.Prices(), seed=seed)
-        lottery, asked = Lottery(SimpleNamespace(state=state, risks=blind[:, 1])), {}
+        lottery, asked = Lottery(state), {}
         for _ in range(3):
             query = lottery.draw(min(set(range(8)) - set(asked)), np.zeros(8, bool))
             asked[query.item] = query.weight
@@ -202,8 +205,21 @@ def test_the_stated_chances_are_the_true_ones_and_the_estimate_is_unbiased():
         first.append((rows[0], 1 / asked[rows[0]]))
     draws = pd.DataFrame(first).groupby(0)[1].agg(["size", "mean"])
     assert len(draws) == 8
-    assert np.allclose(draws["size"] / 2000, draws["mean"], atol=0.02)
+    assert chisquare(draws["size"], 2000 * draws["mean"]).pvalue > 0.01
     assert abs(np.mean(errors)) < 3 * np.std(errors) / np.sqrt(2000) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("asked", "suspicion", "free"),
+    [(0, 1, 0.4), (15, 0, 0.1), (15, 0.25, 0.25), (95, 1, 0.12), (495, 1, 0.03)],
+)
+def test_suspicion_frees_more_draws_but_never_the_whole_budget(asked, suspicion, free):
+    data = simulated(600, [0.5, 0.5])
+    data = replace(data, gold=np.where(np.arange(600) < asked, data.gold, -1))
+    states = (State(data, 1 - np.eye(2), dtal.Prices(), seed=seed) for seed in range(20))
+    drawn = [Lottery(state, suspicion).draw(599, np.zeros(600, bool)) for state in states]
+    best = next(query for query in drawn if query.item == 599)
+    assert 1 / best.weight == pytest.approx(1 - free + free / (600 - asked))
 
 
 def test_voi_beats_random_votes_below_one_vote_an_item(real):

@@ -52,6 +52,10 @@ def _warnings(view: Assessment) -> list[str]:
             "The expert's random questions found more errors than the model allows for. They put "
             f"the loss near {view.expected_loss + found.excess:,.0f}. Audit before you stop."
         )
+    elif found is not None and found.refuted:
+        notes.append(
+            "The expert found more errors than the model allows for. Audit before you stop."
+        )
     return notes
 
 

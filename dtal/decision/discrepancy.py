@@ -7,35 +7,19 @@ label, the log-odds of an error get a correction, which the gold fits anew under
     shift + tilt · (r - the gold's mean r)
 
 where r, from 0 to 1, is an item's rank by its chance of error. No such factor reaches a crowd that
-is unanimous and wrong, so `with_blind_spots` allows for that until gold has ruled it out.
+is unanimous and wrong, so `blind_spots` allows for that until gold has ruled it out.
 """
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit
 
 from dtal.data.labels import NO_GOLD
 
 _SCALE = np.array([0.7, 0.6])  # of the normal prior of shift and tilt, whose mean is 0
 _BANDS = 32  # items of about the same rank are corrected together
 _NEWTON_STEPS = 50
-_SPOTS = np.append(0.0, np.linspace(0.1, 0.6, 11))  # shares of items whose labels say nothing
-_SPOT_CHANCE = 0.15  # the prior chance of any; a smaller share is the correction's work
-
-
-def with_blind_spots(blind: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """(S, N, K) the draws, some of which give a share of the items a random class.
-
-    The shares are even quantiles of their posterior. The arguments are `corrected_errors`'s.
-    """
-    count, k, known = len(blind), blind.shape[2], np.flatnonzero(gold != NO_GOLD)
-    right, spots = blind[:, known, gold[known]].mean(axis=0), _SPOTS[:, None]
-    prior = np.where(_SPOTS > 0, _SPOT_CHANCE / (len(_SPOTS) - 1), 1 - _SPOT_CHANCE)
-    evidence = np.log(((1 - spots) * right + spots / k).clip(1e-300)).sum(axis=1)
-    below = softmax(np.log(prior) + evidence).cumsum()
-    share = _SPOTS[below.searchsorted((np.arange(count) + 0.5) / count), None, None]
-    return (1 - share) * blind + share / k if share.any() else blind
 
 
 def corrected_errors(

@@ -9,10 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from dtal.data.labels import EXPERT
-from dtal.decision.policy import Assessment, Measurement, Query
+from dtal.decision.policy import Measurement, Query, State
 
-_EVEN = 0.25  # the share of a free draw's chance that ignores the items' risks
-_LEAST_FREE = 0.03
+_LEAST_FREE, _MOST_FREE = 0.03, 0.4
 _REPLICATES = 1000
 _SURPRISE = 0.01
 
@@ -20,26 +19,27 @@ _SURPRISE = 0.01
 class Lottery:
     """Turns the best expert question into a draw, which most often is that question.
 
-    After n expert questions, a draw is free with the chance 2 / (5 + n), or at least 3%. A free
-    draw can fall on any open item, more or less in proportion to its expected loss.
+    A free draw falls on any open item alike. Its chance is ``suspicion``, that of a blind spot,
+    kept between 2 / (5 + n) and 12 / (5 + n) after n expert questions, and between 3% and 40%.
     """
 
-    def __init__(self, view: Assessment) -> None:
-        self._view, self._asked = view, int(view.state.settled.sum())
+    def __init__(self, state: State, suspicion: float = 0.0) -> None:
+        self._state, self._suspicion, self._asked = state, suspicion, int(state.settled.sum())
 
     @cached_property
     def _rng(self) -> np.random.Generator:
-        return np.random.default_rng([self._view.state.seed, self._view.state.asked, 2])
+        return np.random.default_rng([self._state.seed, self._state.asked, 2])
 
     @cached_property
     def _open(self) -> np.ndarray:
-        return self._view.state.available(EXPERT)
+        return self._state.available(EXPERT)
 
     def draw(self, best: int, busy: np.ndarray) -> Query:
         """``busy`` (N,) marks the items that have just been put to the crowd."""
         rows = np.flatnonzero(self._open & ~busy)
-        risks, free = self._view.risks[rows] + 1e-12, max(2 / (5 + self._asked), _LEAST_FREE)
-        chances = free * (_EVEN / len(rows) + (1 - _EVEN) * risks / risks.sum())
+        free = np.clip(self._suspicion, 2 / (5 + self._asked), 12 / (5 + self._asked))
+        free = free.clip(_LEAST_FREE, _MOST_FREE)
+        chances = np.full(len(rows), free / len(rows))
         chances[rows == best] += 1 - free
         at = self._rng.choice(len(rows), p=chances)
         self._open[rows[at]] = False
@@ -65,9 +65,14 @@ def measure(
         return None
     factors = (weight * drawn - drawn.cumsum()) / drawn.sum()
     losses = loss.T[(blind @ loss).argmin(axis=1)]
-    excess = factors[:, None] * (losses - (blind * losses).sum(axis=1, keepdims=True))
+    excess = losses - (blind * losses).sum(axis=1, keepdims=True)
     chance = np.random.default_rng(0).random((_REPLICATES, len(gold), 1))
     possible = (chance > blind.cumsum(axis=1)[:, :-1]).sum(axis=2)
-    totals = excess[np.arange(len(gold)), np.vstack([gold, possible])].sum(axis=1)
-    rare = (totals >= totals[0] - 1e-9).mean() < _SURPRISE
-    return Measurement(float(totals[0]), bool(rare and totals[0] > 0))
+    each = excess[np.arange(len(gold)), np.vstack([gold, possible])]
+    totals = each @ factors
+    return Measurement(float(totals[0]), _rare(totals), _rare(each.sum(axis=1)))
+
+
+def _rare(totals: np.ndarray) -> bool:
+    """Whether the first is above 0, and above nearly all the replicates that follow it."""
+    return bool(totals[0] > 0 and (totals >= totals[0] - 1e-9).mean() < _SURPRISE)

@@ -117,10 +117,12 @@ class Measurement:
     Attributes:
         excess: an estimate that is unbiased however wrong the model is, and very noisy.
         surprising: whether the model gives an excess this large a chance of under 1%.
+        refuted: whether the same holds of the loss on the items with gold, however they were drawn.
     """
 
     excess: float
     surprising: bool
+    refuted: bool = False
 
 
 class Assessment(ABC):

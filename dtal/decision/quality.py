@@ -3,7 +3,8 @@
 import numpy as np
 
 from dtal.data.labels import NO_GOLD
-from dtal.decision.discrepancy import corrected_errors, with_blind_spots
+from dtal.decision.blind_spots import with_blind_spots
+from dtal.decision.discrepancy import corrected_errors
 from dtal.decision.policy import Assessment
 
 _SAMPLES = 640

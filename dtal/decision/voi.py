@@ -8,6 +8,7 @@ import pandas as pd
 
 from dtal.data.labels import ANYONE, EXPERT
 from dtal.decision.basket import Basket
+from dtal.decision.blind_spots import spot_chances
 from dtal.decision.measuring import Lottery, measure
 from dtal.decision.policy import Assessment, Measurement, Memory, Policy, Query, State
 from dtal.decision.refitting import refreshed
@@ -86,15 +87,17 @@ class _View(Assessment):
         return blind_probabilities(self._valuation.belief)
 
     @cached_property
-    def measurement(self) -> Measurement | None:
+    def _checked(self) -> tuple[np.ndarray, np.ndarray]:
+        """The gold labels, oldest first, and their items' probabilities without them."""
         rows, predictive = np.array(list(self.state.gold_weights), int), self.posterior.predictive
         if not len(rows):
-            return None
+            return rows, np.empty((0, len(self.state.loss)))
         blind = predictive.batch.take(rows).without_gold()
-        chances = replace(predictive, batch=blind).probabilities()
-        return measure(
-            self.state.gold_weights, self.state.data.gold[rows], chances, self.state.loss
-        )
+        return self.state.data.gold[rows], replace(predictive, batch=blind).probabilities()
+
+    @cached_property
+    def measurement(self) -> Measurement | None:
+        return measure(self.state.gold_weights, *self._checked, self.state.loss)
 
     def scores(self) -> pd.DataFrame:
         return self._valuation.scores()
@@ -105,7 +108,9 @@ class _View(Assessment):
             if len(basket.queries) < count and basket.allows(item, who):
                 basket.add(item, who)
         if len(basket.queries) < count:
-            lottery = Lottery(self) if self.policy.measure else None
+            lottery = None
+            if self.policy.measure:
+                lottery = Lottery(self.state, 1 - spot_chances(*self._checked)[0])
             self._valuation.fill(basket, count, lottery)
         return basket.queries
 
