@@ -106,6 +106,34 @@ def _intervals(*names: str) -> None:
     show("90% intervals", pools.agg({"held, %": "mean", "width": "median"}))
 
 
+def _fooled(share: float, seed: int) -> dict[str, float]:
+    """Sixty expert questions, after seven simulated votes on each of 400 items."""
+    rng = np.random.default_rng([seed, 1])
+    seen = rng.integers(2, size=400)
+    data = dtal.synthetic.mixed_crowd(seen, accuracy=0.95, votes_per_item=7, seed=seed).data
+    truth = seen ^ (rng.random(400) < share)
+    terms = {"loss": dtal.Loss(miss_cost=1), "prices": dtal.Prices(vote=None), "seed": seed}
+    items = data.items.to_frame(name="item")
+    job = dtal.Campaign.create(None, items, [0, 1], 1e4, votes=data.votes(), **terms)
+    for _ in range(5):
+        todo = job.ask(12)
+        job.tell(todo.assign(label=truth[todo["item"]]))
+    status, lost = job.status(), (job.labels()["label"] != truth).sum()
+    held = status["expected_loss_low"] <= lost <= status["expected_loss_high"]
+    return {"expected": status["expected_loss"], "loss": lost, "held, %": 100.0 * held}
+
+
+def blind_spots() -> None:
+    """A crowd that is wrong about a share of the items, however clear their votes."""
+    runs = {
+        f"{share:.0%}": pd.DataFrame(
+            Parallel(args.jobs)(delayed(_fooled)(share, s) for s in range(args.voi_seeds))
+        ).mean()
+        for share in (0, 0.12, 0.25)
+    }
+    show("a fooled crowd", pd.DataFrame(runs).T)
+
+
 def ingredients() -> None:
     variants = {
         "voi": Voi(),
@@ -153,7 +181,7 @@ def routing() -> None:
 
 
 if __name__ == "__main__":
-    every = headline, baselines, intervals, ingredients, other_pools, routing
+    every = headline, baselines, intervals, blind_spots, ingredients, other_pools, routing
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
