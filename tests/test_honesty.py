@@ -195,7 +195,7 @@ def test_the_stated_chances_are_the_true_ones_and_the_estimate_is_unbiased():
     first, errors = [], []
     for seed in range(2000):
         state = State(data.without_gold(), loss, dtal.Prices(), seed=seed)
-        lottery, asked = Lottery(state), {}
+        lottery, asked = Lottery(state, 0.4), {}
         for _ in range(3):
             query = lottery.draw(min(set(range(8)) - set(asked)), np.zeros(8, bool))
             asked[query.item] = query.weight
@@ -211,7 +211,7 @@ def test_the_stated_chances_are_the_true_ones_and_the_estimate_is_unbiased():
 
 @pytest.mark.parametrize(
     ("asked", "suspicion", "free"),
-    [(0, 1, 0.4), (15, 0, 0.1), (15, 0.25, 0.25), (95, 1, 0.12), (495, 1, 0.03)],
+    [(0, 1, 0.4), (15, 0, 0.02), (15, 0.25, 0.25), (90, 1, 0.1), (590, 1, 0.02)],
 )
 def test_suspicion_frees_more_draws_but_never_the_whole_budget(asked, suspicion, free):
     data = simulated(600, [0.5, 0.5])

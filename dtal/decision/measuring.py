@@ -11,7 +11,7 @@ import numpy as np
 from dtal.data.labels import EXPERT
 from dtal.decision.policy import Measurement, Query, State
 
-_LEAST_FREE, _MOST_FREE = 0.03, 0.4
+_LEAST_FREE = 0.02
 _REPLICATES = 1000
 _SURPRISE = 0.01
 
@@ -19,11 +19,11 @@ _SURPRISE = 0.01
 class Lottery:
     """Turns the best expert question into a draw, which most often is that question.
 
-    A free draw falls on any open item alike. Its chance is ``suspicion``, that of a blind spot,
-    kept between 2 / (5 + n) and 12 / (5 + n) after n expert questions, and between 3% and 40%.
+    A free draw falls on any open item alike. Its chance is ``suspicion``, that of a blind spot.
+    After n expert questions it is at most 12 / (30 + n), and never under 2%.
     """
 
-    def __init__(self, state: State, suspicion: float = 0.0) -> None:
+    def __init__(self, state: State, suspicion: float) -> None:
         self._state, self._suspicion, self._asked = state, suspicion, int(state.settled.sum())
 
     @cached_property
@@ -37,8 +37,7 @@ class Lottery:
     def draw(self, best: int, busy: np.ndarray) -> Query:
         """``busy`` (N,) marks the items that have just been put to the crowd."""
         rows = np.flatnonzero(self._open & ~busy)
-        free = np.clip(self._suspicion, 2 / (5 + self._asked), 12 / (5 + self._asked))
-        free = free.clip(_LEAST_FREE, _MOST_FREE)
+        free = max(min(self._suspicion, 12 / (30 + self._asked)), _LEAST_FREE)
         chances = np.full(len(rows), free / len(rows))
         chances[rows == best] += 1 - free
         at = self._rng.choice(len(rows), p=chances)
