@@ -195,7 +195,7 @@ def test_the_stated_chances_are_the_true_ones_and_the_estimate_is_unbiased():
     first, errors = [], []
     for seed in range(2000):
         state = State(data.without_gold(), loss, dtal.Prices(), seed=seed)
-        lottery, asked = Lottery(state, 0.4), {}
+        lottery, asked = Lottery(state, lambda: 0.4), {}
         for _ in range(3):
             query = lottery.draw(min(set(range(8)) - set(asked)), np.zeros(8, bool))
             asked[query.item] = query.weight
@@ -217,7 +217,7 @@ def test_suspicion_frees_more_draws_but_never_the_whole_budget(asked, suspicion,
     data = simulated(600, [0.5, 0.5])
     data = replace(data, gold=np.where(np.arange(600) < asked, data.gold, -1))
     states = (State(data, 1 - np.eye(2), dtal.Prices(), seed=seed) for seed in range(20))
-    drawn = [Lottery(state, suspicion).draw(599, np.zeros(600, bool)) for state in states]
+    drawn = [Lottery(state, lambda: suspicion).draw(599, np.zeros(600, bool)) for state in states]
     best = next(query for query in drawn if query.item == 599)
     assert 1 / best.weight == pytest.approx(1 - free + free / (600 - asked))
 

@@ -3,8 +3,8 @@
 Gold that is chosen by doubt alone says nothing of the errors that the model is sure of.
 """
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -23,8 +23,9 @@ class Lottery:
     After n expert questions it is at most 12 / (30 + n), and never under 2%.
     """
 
-    def __init__(self, state: State, suspicion: float) -> None:
-        self._state, self._suspicion, self._asked = state, suspicion, int(state.settled.sum())
+    def __init__(self, state: State, suspicion: Callable[[], float]) -> None:
+        self._state, self._asked = state, int(state.settled.sum())
+        self._suspicion = cache(suspicion)  # most batches have no expert question
 
     @cached_property
     def _rng(self) -> np.random.Generator:
@@ -37,7 +38,8 @@ class Lottery:
     def draw(self, best: int, busy: np.ndarray) -> Query:
         """``busy`` (N,) marks the items that have just been put to the crowd."""
         rows = np.flatnonzero(self._open & ~busy)
-        free = max(min(self._suspicion, 12 / (30 + self._asked)), _LEAST_FREE)
+        most = 12 / (30 + self._asked)
+        free = max(min(self._suspicion(), most) if most > _LEAST_FREE else 0, _LEAST_FREE)
         chances = np.full(len(rows), free / len(rows))
         chances[rows == best] += 1 - free
         at = self._rng.choice(len(rows), p=chances)

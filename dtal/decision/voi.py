@@ -99,6 +99,9 @@ class _View(Assessment):
     def measurement(self) -> Measurement | None:
         return measure(self.state.gold_weights, *self._checked, self.state.loss)
 
+    def _suspicion(self) -> float:
+        return 1 - spot_chances(*self._checked)[0]
+
     def scores(self) -> pd.DataFrame:
         return self._valuation.scores()
 
@@ -108,9 +111,7 @@ class _View(Assessment):
             if len(basket.queries) < count and basket.allows(item, who):
                 basket.add(item, who)
         if len(basket.queries) < count:
-            lottery = None
-            if self.policy.measure:
-                lottery = Lottery(self.state, 1 - spot_chances(*self._checked)[0])
+            lottery = Lottery(self.state, self._suspicion) if self.policy.measure else None
             self._valuation.fill(basket, count, lottery)
         return basket.queries
 
