@@ -88,15 +88,18 @@ def test_the_tutorial(cli):
     with open("citations.ris", "w") as file:
         file.writelines(record.format(i, topic, i % 7) for i, topic in enumerate(topics))
     lines = (ROOT / "docs/tutorial.md").read_text().splitlines()
-    outputs = []
-    for arguments in (line.split()[1:] for line in lines if line.startswith("dtal ")):
-        if arguments[0] == "tell":
+    outputs, commands = [], [line.split()[1:] for line in lines if line.startswith("dtal ")]
+    while commands:
+        if (arguments := commands.pop(0))[0] == "tell":
             todo = table(arguments[2])
             todo["label"] = (
                 todo["title"].str.contains("appendix").map({True: "include", False: "exclude"})
             )
             todo.to_csv(arguments[2], index=False)
         outputs.append(cli(*arguments).output)
+        if "dtal ask gives the audit's next questions" in outputs[-1] and len(outputs) < 20:
+            ask = ["ask", arguments[1], "--out", "more.csv"]
+            commands[:0] = ask, ["tell", arguments[1], "more.csv"], arguments
     assert any("audit_price" in output for output in outputs)
     assert any("Stop: the target is met." in output for output in outputs)
     assert "Recall is at least" in Path("report.html").read_text(encoding="utf-8")
