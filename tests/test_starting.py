@@ -77,7 +77,7 @@ def test_a_few_noisy_annotators_who_confuse_the_same_classes(seed):
     assert unseen == pytest.approx(1.0, abs=0.5)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 4])
+@pytest.mark.parametrize("seed", range(5))
 def test_the_biases_of_many_annotators_do_not_explain_a_noisy_crowd_away(seed):
     assert lead_over_the_vote(uneven(300, 3, 300, 3, 0.8, seed, bias=0.6, effect=0.8)) > -0.02
 

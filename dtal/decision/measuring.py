@@ -38,8 +38,9 @@ class Lottery:
     def draw(self, best: int, busy: np.ndarray) -> Query:
         """``busy`` (N,) marks the items that have just been put to the crowd."""
         rows = np.flatnonzero(self._open & ~busy)
-        most = 12 / (30 + self._asked)
-        free = max(min(self._suspicion(), most) if most > _LEAST_FREE else 0, _LEAST_FREE)
+        free, most = _LEAST_FREE, 12 / (30 + self._asked)
+        if most > free:  # the suspicion is costly with much gold, and then changes nothing
+            free = max(free, min(self._suspicion(), most))
         chances = np.full(len(rows), free / len(rows))
         chances[rows == best] += 1 - free
         at = self._rng.choice(len(rows), p=chances)

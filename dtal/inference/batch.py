@@ -181,8 +181,12 @@ class Batch:
         """(K, N) minus infinity for the classes that gold rules out."""
         if (self.gold == NO_GOLD).all():
             return None
-        allowed = (self.gold == np.arange(self.classes)[:, None]) | (self.gold == NO_GOLD)
-        return torch.as_tensor(np.where(allowed, 0.0, -np.inf))
+        return torch.as_tensor(np.where(self.ruled_out(), -np.inf, 0.0))
+
+    def ruled_out(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(K, rows) whether an item's gold is another class."""
+        gold = self.gold[rows]
+        return (gold != np.arange(self.classes)[:, None]) & (gold != NO_GOLD)
 
     @cached_property
     def signatures(self) -> np.ndarray:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from dtal.data.labels import NO_GOLD
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
 from dtal.inference.draws import Draws
@@ -52,7 +51,7 @@ class Factors:
 
     def joint(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
         """(rows, S, K, M) p(true class, state | labels), for rows in increasing order."""
-        _, count, k, m = self.unlabelled.shape
+        _, count, _, m = self.unlabelled.shape
         given = np.flatnonzero(np.bincount(rows, minlength=len(batch))[batch.item])
         item, table = batch.item[given], self.votes.reshape(-1, count * m)
         kind = batch.context[item] * batch.annotators + batch.annotator[given]
@@ -60,8 +59,7 @@ class Factors:
         said = counted(*cells, (len(rows), len(table))) @ table
         terms = self.unlabelled[rows]
         terms += said.reshape(-1, count, 1, m)
-        gold = batch.gold[rows, None]
-        terms.swapaxes(1, 2)[(gold != NO_GOLD) & (gold != np.arange(k))] = -np.inf
+        terms.swapaxes(1, 2)[batch.ruled_out(rows).T] = -np.inf
         return torch.from_numpy(terms).flatten(2).softmax(2).numpy().reshape(terms.shape)
 
     def answers(self, who: np.ndarray, share: np.ndarray, contexts: np.ndarray) -> np.ndarray:
