@@ -75,7 +75,8 @@ def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int, refin
             fit.cache["laplace"] = recentred(objective, approximate(objective))
         theta = torch.tensor(fit.cache["laplace"].sample(count))
         if refine:
-            with working("drawing"), isolated(0):  # the same, whether or not that was cached
+            # Chains that get the same pushes end alike, so one seed would give all fits one error.
+            with working("drawing"), isolated(int(np.count_nonzero(data.label))):
                 theta = refined(objective, fit.cache["laplace"], theta)
         return over(lambda one: objective.trace(one).draw, theta)
 
