@@ -121,6 +121,17 @@ def test_a_refit_leaves_a_mode_with_the_classes_swapped(method):
     assert (later.labels == truth).mean() > 0.8
 
 
+def test_with_features_a_young_campaign_leaves_a_poor_mode_before_its_labels_double():
+    items, truth = make_items(100)
+    votes = dtal.synthetic.mixed_crowd(truth, items, votes_per_item=5).data.without_gold()
+    policy, loss = Voi(model=dtal.models.Bernoulli()), 1 - np.eye(2)  # with a classifier
+    early = replace(votes, gold=1 - truth).take_votes(votes.item < 40)
+    swapped = policy.assess(State(early, loss, dtal.Prices()), Memory())
+    assert (swapped.posterior.annotators()["accuracy"] < 0.5).all()
+    later = policy.assess(State(votes, loss, dtal.Prices()), swapped.memory)
+    assert (later.labels == truth).mean() > 0.8
+
+
 def test_it_stops_when_nothing_pays(assess):
     scores = assess().scores()["score"]
     assert assess(loss_value=0.99 / scores.max()).choose(10, 1000) == []

@@ -19,6 +19,7 @@ _EFFORT: dict[str, dict[str, Any]] = {
     "nuts": {"draws": 32, "warmup": 48, "chains": 1},
 }
 _LEAST = np.array([20, 2])  # new votes, or new expert labels, that are worth a refit
+_YOUNG = range(256, 2048)  # labels in all, between which the best mode most often changes
 _CLEARLY = 1.0  # in log density, well above what the fits' tolerance leaves
 
 
@@ -41,7 +42,7 @@ def refreshed(
     def refit(by: str, start: Estimate | None) -> Estimate:
         return estimate(training, model, by, seed, start, **_EFFORT.get(by, {}))
 
-    earlier, doubled = memory.estimate, False
+    earlier, doubtful = memory.estimate, False
     features = len(data.vote_features) * model.annotators.takes_vote_features
     if earlier is not None:
         had = 0 if earlier.scaling is None else earlier.scaling.shape[1]
@@ -52,11 +53,14 @@ def refreshed(
         least = np.minimum(_LEAST, np.ceil(growth * 100))
         if not ((size > before) & (size - before >= np.maximum(growth * before, least))).any():
             return Posterior(model, data, earlier), memory
-        doubled = int(size.sum()).bit_length() > int(before.sum()).bit_length()
+        now, then = int(size.sum()), int(before.sum())
+        young = earlier.classifier is not None and now in _YOUNG
+        doubtful = young or now.bit_length() > then.bit_length()
     fit = refit(method, earlier)
-    if doubled:
+    if doubtful:
         # The first few votes can favour a mode where the classes are swapped, and warm starts
-        # would stay in it however many votes came later. So a fresh start gets to compete.
+        # would stay in it however many votes came later. A classifier that was trained in a mode
+        # holds the fit there more firmly still. So a fresh start gets to compete.
         warm = fit if method == "map" else refit("map", earlier)
         cold = refit("map", None)
         if cold.history[-1] > warm.history[-1] + _CLEARLY:
