@@ -32,6 +32,7 @@ class Space:
         vote_features: the names of the last F columns of ``x``, if the model takes them.
         ids: the annotators' ids as text, without the unseen one.
         covariates, covariate_names: (T, C) standardised facts about each annotator, 0 if unknown.
+        overlap: the mean number of votes on an item that has any.
     """
 
     classes: int
@@ -43,6 +44,7 @@ class Space:
     ids: Sequence[str] = ()
     covariates: Tensor = field(default_factory=lambda: torch.empty(0, 0))
     covariate_names: Sequence[str] = ()
+    overlap: float = 1.0
 
     @property
     def answers(self) -> int:

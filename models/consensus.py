@@ -55,16 +55,19 @@ class Consensus(Gapped):
                 ease = pyro.sample("ease", dist.Beta(1.5, 3.0))
             params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
         params |= details.details_prior(space)
+        if "murk" in params:
+            params |= self.gap_prior(space, spread, murk=params["murk"])
+            # A strong lean may be near misses that pass for a class, so truth follows it partly.
+            lean = params["crowd"][0]
+            return params | {"shift": params["shift"] + 1.5 * (lean - lean.tanh())}
         murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
-        dissent = 1 - murky.softmax(-1).diagonal().mean()
-        return params | self.gap_prior(space, spread, dissent, params.get("murk"))
+        return params | self.gap_prior(space, spread, 1 - murky.softmax(-1).diagonal().mean())
 
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)
-        # Near chance, votes alone cannot tell a lean from a rare class.
-        room = 0.01 + (
-            (skill**2).sinh() / 2 if space.features else softplus(skill) * (skill**4).tanh() / 3
-        )
+        # Near chance, or with few votes an item, votes alone cannot tell a lean from a rare class.
+        by_votes = min(space.overlap / 3, 2) * (skill**4 / 2).tanh()
+        room = 0.01 + ((skill**2).sinh() / 2 if space.features else by_votes)
         lean = room * (pyro.sample("lean", dist.StudentT(5.0, 0.0, 0.25)) / room).tanh()
         bias = space.pooled("bias", 0.0, 0.5, information=gain / 4)
         return {"crowd": lean * eye[[1, 1]], "bias": bias[:, None] * eye[1], "distance": 1 - eye}

@@ -16,7 +16,9 @@ class Gapped(AnnotatorModel):
 
         odds(z : c) = gap · (K p(c = z | x))^text · exp(shift[z] - shift[c] - focus · u)
 
-    So errors are likelier on murky items (low u), and where the features point away from c.
+    So errors are likelier on murky items (low u), and where the features point away from c. Gold
+    falls on doubtful items, and that power alone would carry their errors too far out. So
+    ``taper`` makes the odds fall faster for a class that the features all but rule out.
     A subclass's prior gives ``spread``, how much u matters to the votes, and ``distance`` (K, K),
     which makes the odds of a far class smaller. It may also give ``herding``, from 0 to 1: how far
     annotators may be copying each other. Otherwise ``spread`` stands for that.
@@ -47,7 +49,10 @@ class Gapped(AnnotatorModel):
         text = _text_prior(focus, 0.85)
         with space.plate("class"):
             shift = stretch_of(focus).sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
-        return {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
+        params = {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
+        if space.features:
+            params["taper"] = pyro.sample("taper", dist.LogNormal(math.log(0.04), 0.5))
+        return params
 
     def link(
         self, params: Params, consensus: Tensor, effect: Tensor, prior: Tensor
@@ -57,7 +62,10 @@ class Gapped(AnnotatorModel):
         # The true class is on the axis before the items', where a softmax is three times as quick.
         barrier = (firmness + focus * effect[..., None]) * params["distance"][consensus].mT
         prior = prior.T.contiguous()
-        pull = (1 - one_hot(consensus).mT) * params["text"] * (prior + math.log(k))
+        support = prior + math.log(k)
+        if "taper" in params:
+            support = support + params["taper"] * support.clamp(max=0) ** 3
+        pull = (1 - one_hot(consensus).mT) * params["text"] * support
         near = (params["shift"][:, None] + pull - barrier).softmax(-2)
         # Annotators who copy each other make items look clear, so no clarity rules out an error.
         lapse = 0.6 * params.get("herding", params["spread"]) ** 2 * gap.sqrt()

@@ -192,7 +192,7 @@ def test_a_model_that_branches_on_a_value_has_the_same_belief(crowd):
             return super().vote(params, *rest)
 
     plain, own = (dtal.fit(crowd.without_gold(), m).belief(6) for m in (Bernoulli(), Branching()))
-    assert np.allclose(plain.outcomes(WHO), own.outcomes(WHO))
+    assert np.allclose(plain.outcomes(WHO), own.outcomes(WHO), atol=1e-4)  # moves magnify rounding
 
 
 @pytest.mark.parametrize(("method", "refined"), [("map", False), ("em", False), ("map", True)])
@@ -222,6 +222,17 @@ def test_a_belief_follows_a_curved_ridge_that_a_gaussian_cannot(crowd):
     assert centred["across"].mean() == pytest.approx(0.5, abs=0.3)  # 16 pairs of probes: sd 0.18
     assert refined["across"].mean() == pytest.approx(0.5, abs=0.15)
     assert refined["along"].std() == pytest.approx(1, abs=0.15)
+
+
+def test_the_draws_of_two_crowds_do_not_share_their_errors(crowd):
+    class Idle(Bernoulli):
+        def prior(self, space):
+            idle = pyro.sample("idle", pyro.distributions.Normal(0.0, 1.0))
+            return super().prior(space) | {"idle": idle}
+
+    fits = (dtal.fit(crowd.take_votes(crowd.item < size), Idle()) for size in (50, 60))
+    draws = [draws_of(f.model, f.data, f.estimate, 200, True).stacked.annotators for f in fits]
+    assert abs(np.corrcoef([each["idle"] for each in draws])[0, 1]) < 0.3
 
 
 @pytest.mark.parametrize("model", ["consensus", "item-effect", "input-bernoulli"])

@@ -99,7 +99,7 @@ def test_much_gold_on_the_doubtful_items_of_a_real_crowd_leaves_the_interval_tru
         gold[doubtful] = data.gold[doubtful]
     assert quality["expected_loss_low"] < lost
     assert quality["expected_loss_high"] < 4 * lost
-    if name in ("product", "zencrowd") and quality["expected_loss_high"] <= lost:
+    if name == "product" and quality["expected_loss_high"] <= lost:
         assert quality["expected_loss_high"] > 0.5 * lost
         pytest.xfail("a known limit: docs/results.md")
     assert lost < quality["expected_loss_high"]

@@ -66,6 +66,17 @@ def test_one_vote_an_item_does_not_collapse(real, name):
     assert right > (votes["label"] == truth).mean() - 0.03
 
 
+def test_errors_on_doubtful_texts_are_not_carried_over_to_the_clear_ones(real):
+    data = real("appendicitis")
+    gold = np.full(len(data.items), -1)
+    for _ in range(4):
+        chances = dtal.fit(replace(data, gold=gold.copy())).probabilities[:, 1]
+        doubtful = np.argsort(-np.minimum(10 * chances, 1 - chances))[:80]
+        gold[doubtful] = data.gold[doubtful]
+    excluded = chances < 1 / 11
+    assert chances[excluded].sum() == pytest.approx(data.gold[excluded].sum(), abs=5)
+
+
 def test_bernoulli_keeps_both_kinds_of_bird(real):
     data = real("bluebirds")
     with pytest.warns(dtal.MisfitWarning, match="set aside"):

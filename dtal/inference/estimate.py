@@ -28,7 +28,7 @@ class Estimate:
         annotators: the annotators that were fitted, in the parameters' order.
         truth, vote: (S, ...) what the truth model's and annotator model's priors returned.
         latent: (chains, draws, ...) each site's unconstrained value, to start again from.
-        workload: (T,) the votes per annotator that set the units of ``latent``.
+        workload, overlap: those of the `Space` that set the units of ``latent``.
         classifier, held_out: the cross-fitted classifier and its (N, K) logits, if used.
         scaling: what the vote features were standardised by, if used.
         arranged: the fitted data with its batch, which is costly to build twice. Never stored.
@@ -48,6 +48,7 @@ class Estimate:
     held_out: np.ndarray | None = None
     arranged: tuple[LabelData, Batch] | None = None
     scaling: np.ndarray | None = None
+    overlap: float | None = None
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property

@@ -215,6 +215,7 @@ def estimate_from(
             k: v.detach().cpu().numpy().copy() for k, v in objective.unpack(result.theta).items()
         },
         workload=objective.priors.vote_space.workload.cpu().numpy(),
+        overlap=objective.priors.vote_space.overlap,
         history=np.array(result.history),
         problem=result.problem,
         diverging=result.diverging,

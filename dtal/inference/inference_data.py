@@ -30,7 +30,7 @@ def to_arviz(predictive: Predictive, data: LabelData, probabilities: np.ndarray)
         return values.reshape(*fit.shape, *values.shape[1:])
 
     with isolated(0):
-        priors = Priors.of(model, batch, fit.workload)
+        priors = Priors.of(model, batch, fit.workload, fit.overlap)
         traces = [
             priors.at({name: torch.tensor(value[index]) for name, value in fit.latent.items()})
             for index in np.ndindex(fit.shape)

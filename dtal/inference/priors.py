@@ -93,15 +93,17 @@ class Priors:
     anchor: Anchor | None
 
     @classmethod
-    def of(cls, model: LabelModel, batch: Batch, workload: np.ndarray | None = None) -> "Priors":
-        if workload is None:
-            workload = np.zeros(batch.annotators)
-            for job in (batch, *batch.earlier):
-                weights = None if job.weights is None else job.weights[job.item]
-                if job.crowd.groups:  # at the prior's centre, a group's votes count for this much
-                    weights = (1 if weights is None else weights) * 2 / (1 + job.kin[1])
-                workload += np.bincount(job.annotator, weights, batch.annotators)
-            workload[batch.crowd.expert >= 0] = 0  # the annotator model never sees these votes
+    def of(
+        cls,
+        model: LabelModel,
+        batch: Batch,
+        workload: np.ndarray | None = None,
+        overlap: float | None = None,
+    ) -> "Priors":
+        """``workload`` and ``overlap`` replace the batch's own, to keep an earlier fit's prior."""
+        if workload is None or overlap is None:
+            own = _sizes(batch)
+            workload, overlap = own[0] if workload is None else workload, overlap or own[1]
         crowd, k = batch.crowd, batch.classes
         vote = Space(
             k,
@@ -113,6 +115,7 @@ class Priors:
             crowd.ids.astype(str).tolist(),
             torch.tensor(crowd.covariates.to_numpy(float)),
             crowd.covariates.columns.tolist(),
+            float(overlap),
         )
         truth = replace(vote, features=batch.truth_x.shape[1])
         return cls(model, truth, vote, crowd, Anchor.of(model, batch))
@@ -146,6 +149,20 @@ class Priors:
 
     def at(self, latent: dict[str, Tensor]) -> Trace:
         return self.run(lambda name, _: latent[name])
+
+
+def _sizes(batch: Batch) -> tuple[np.ndarray, float]:
+    """The workload and overlap of the votes that the annotator model sees, earlier jobs' too."""
+    workload, items = np.zeros(batch.annotators), 0.0
+    for job in (batch, *batch.earlier):
+        weights = None if job.weights is None else job.weights[job.item]
+        if job.crowd.groups:  # at the prior's centre, a group's votes count for this much
+            weights = (1 if weights is None else weights) * 2 / (1 + job.kin[1])
+        workload += np.bincount(job.annotator, weights, batch.annotators)
+        voted = job.by_source[0].vote_counts > 0
+        items += np.count_nonzero(voted) if job.weights is None else job.weights @ voted
+    workload[batch.crowd.expert >= 0] = 0
+    return workload, max(workload.sum() / (items or 1), 1.0)
 
 
 def prior_sample(name: str, prior: Any) -> Tensor:

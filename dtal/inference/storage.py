@@ -27,7 +27,7 @@ from dtal.models import Consensus, LabelModel, Neural
 from dtal.models import __all__ as model_names
 from dtal.specs import check_version, custom_names, describe, matches, rebuild
 
-FORMAT = 6
+FORMAT = 7
 MODEL_CLASSES = [
     kind
     for kind in map(vars(import_module("dtal.models")).get, model_names)
@@ -57,6 +57,7 @@ def section(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
 
 def pack_estimate(fit: Estimate) -> Arrays:
     header = {"method": fit.method, "annotators": fit.annotators.tolist(), "problem": fit.problem}
+    header["overlap"] = fit.overlap
     plain = {
         n: getattr(fit, n) for n in ("workload", "history", "diverging", "held_out", "scaling")
     }
@@ -81,6 +82,7 @@ def unpack_estimate(arrays: Mapping[str, np.ndarray]) -> Estimate:
         method=header["method"],
         annotators=pd.Index(header["annotators"]),
         problem=header["problem"],
+        overlap=header.get("overlap"),
         classifier=Classifier(**classifier)
         if classifier
         else Lessons(**lessons)

@@ -47,13 +47,14 @@ class Objective:
         slots: np.ndarray | None = None,
         flat_prior: bool = False,
         workload: np.ndarray | None = None,
+        overlap: float | None = None,
     ) -> None:
         """``start`` holds earlier values by site; ``slots`` maps annotators to their old rows.
 
-        ``workload`` replaces the batch's own, to keep the units of an earlier fit.
+        ``workload`` and ``overlap`` are as for `Priors.of`.
         """
         self.model, self.flat_prior = model, flat_prior
-        self.priors = Priors.of(model, batch, workload)
+        self.priors = Priors.of(model, batch, workload, overlap)
         labelled = (batch.vote_counts > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
         jobs = [self.batch, *batch.earlier]
