@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import load
+from common import APART, load
 from measure import ask_peer, run_parts
 from workloads import any_crowd
 
@@ -92,10 +92,23 @@ def some_gold(args: Namespace) -> None:
     show(rows, ["accuracy", "log loss", "expected / true error"])
 
 
+def one_class(args: Namespace) -> None:
+    """The mean over a crowd's classes, each against the rest, with no gold and no features."""
+    rows = []
+    for crowd, names in APART.items():
+        for name in names:
+            data = load(name).without_features()
+            voted, ours = data.vote_counts > 0, dtal.fit(data.without_gold()).probabilities
+            for method, chances in {"consensus": ours, "vote share": vote_share(data)}.items():
+                scores = measures(chances[voted], data.gold[voted])
+                rows.append({"crowd": crowd, "method": method} | scores)
+    show(rows, ["accuracy", "log loss"])
+
+
 def simulated(args: Namespace) -> None:
     """The default against the vote share, on 300 random crowds that no setting was chosen on."""
     rows = []
-    for seed in range(1000, 1300):
+    for seed in range(5000, 5300):
         votes, truth, classes = any_crowd(seed)
         data = dtal.read_labels(
             votes, pd.DataFrame(index=range(len(truth))), classes=range(classes)
@@ -112,4 +125,4 @@ def simulated(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [no_gold, some_gold, simulated], seeds=8)
+    run_parts(__doc__, [no_gold, some_gold, one_class, simulated], seeds=8)

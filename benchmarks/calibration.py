@@ -46,7 +46,7 @@ def ranks(seed: int, method: str) -> dict[str, float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", default="map")
-    parser.add_argument("--crowds", type=int, default=200)
+    parser.add_argument("--crowds", type=int, default=400)
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
     table = pd.DataFrame(

@@ -1,6 +1,7 @@
 """The reference data, for the benchmarks that run dtal."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,22 @@ from measure import DATA
 
 import dtal
 
+APART = {  # each class of three real crowds, against the rest
+    crowd: [f"{crowd} {chosen}" for chosen in range(classes)]
+    for crowd, classes in {"dog": 4, "web": 5, "music": 10}.items()
+}
+
 
 def load(name: str, **declared: Any) -> dtal.LabelData:
     """A folder of votes.csv, truth.csv and items.csv, with the truth as gold.
 
     ``independent`` is simulated: seven votes on each of 1,000 items, each right 85% of the time.
+    A name such as ``dog 2`` sets that crowd's third class against the rest.
     """
+    if " " in name:
+        data, chosen = load(name.split()[0]), int(name.split()[1])
+        label, gold = (1 * (values == chosen) for values in (data.label, data.gold))
+        return replace(data, classes=(0, 1), label=label, gold=gold)
     if name == "independent":
         truth = (np.random.default_rng(1).random(1000) < 0.15).astype(int)
         return dtal.synthetic.mixed_crowd(truth, honest=30, accuracy=0.85, votes_per_item=7).data

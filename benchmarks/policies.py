@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import load
+from common import APART, load
 from joblib import Parallel, delayed
 from matplotlib import pyplot
 
@@ -38,17 +38,19 @@ class AtRandom(Voi):
         return view
 
 
-def run(name: str, policies: dict[str, Any], each: float = 24, **settings: Any) -> dtal.Simulation:
+def run(
+    name: str, policies: dict[str, Any], each: float = 24, seeds: int | None = None, **settings: Any
+) -> dtal.Simulation:
     """Replays on a named pool, with a budget of ``each`` units an item."""
     data, curves = load(name), []
     budget = each * len(data.items)
     for title, policy in policies.items():
-        seeds = args.voi_seeds if policy in ("voi", Voi()) else args.seeds
-        kept = args.keep / f"{name} {title} {each} {seeds}.csv"
+        count = seeds or (args.voi_seeds if policy in ("voi", Voi()) else args.seeds)
+        kept = args.keep / f"{name} {title} {each} {count}.csv"
         if not kept.exists():
             seen = data.without_features() if title == "no features" else data
             result = dtal.simulate(
-                seen, {title: policy}, budget=budget, seeds=seeds, jobs=args.jobs, **settings
+                seen, {title: policy}, budget=budget, seeds=count, jobs=args.jobs, **settings
             )
             kept.parent.mkdir(parents=True, exist_ok=True)
             result.curves.to_csv(kept, index=False)
@@ -84,10 +86,15 @@ def intervals() -> None:
     _intervals("proton-beam", "medical-cause", "product", "trec")
 
 
-def _intervals(*names: str) -> None:
+def one_class() -> None:
+    for names in APART.values():
+        _intervals(*names, seeds=1)
+
+
+def _intervals(*names: str, seeds: int | None = None) -> None:
     tables = {}
     for name in names:
-        result = run(name, {"voi": "voi"})
+        result = run(name, {"voi": "voi"}, seeds=seeds)
         tables[name] = pd.concat(
             {
                 each: result.curves.query(f"cost <= {result.budget / 24 * each}")
@@ -100,9 +107,10 @@ def _intervals(*names: str) -> None:
     low, high = table["expected_loss_low"], table["expected_loss_high"]
     table["held, %"] = 100.0 * table["loss"].between(low, high)
     table["width"] = ((high + 10) / (low + 10)).where(table["each"] >= 12)
+    table = pd.concat([table, table.assign(pool="all")])
     for column in ("expected_loss", "loss"):
         show(column, table.pivot_table(column, "pool", "each", sort=False))
-    pools = pd.concat([table, table.assign(pool="all")]).groupby("pool", sort=False)
+    pools = table.groupby("pool", sort=False)
     show("90% intervals", pools.agg({"held, %": "mean", "width": "median"}))
 
 
@@ -181,8 +189,8 @@ def routing() -> None:
 
 
 if __name__ == "__main__":
-    every = headline, baselines, intervals, blind_spots, ingredients, other_pools, routing
-    parts = {part.__name__: part for part in every}
+    every = headline, baselines, intervals, one_class, blind_spots, ingredients, other_pools
+    parts = {part.__name__: part for part in (*every, routing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--seeds", type=int, default=5)
