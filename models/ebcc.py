@@ -10,15 +10,18 @@ from torch.distributions import Distribution
 
 from dtal.models.base import AnnotatorModel, Params, Space
 
-_EDGES = [-1.5, -0.5, 0.5, 1.5]  # cut the item effect into five subtypes
+_EDGES = [-1.5, -0.5, 0.5, 1.5]  # cut the item effect into subtypes
+_SUBTYPES = len(_EDGES) + 1
 
 
 @dataclass(frozen=True)
 class Ebcc(AnnotatorModel):
     """p(y | z, m, t) = v_t[z, m, y], for an item of subtype m within its class z.
 
-    Annotators who err together do so on the same subtype. The paper learns the subtypes' shares.
-    Here m is a band of the item effect, so they are fixed, at 5, 24, 41, 24 and 5%.
+    Annotators who err together do so on the same subtype. The paper learns the subtypes' shares,
+    under a prior that leaves most of them empty. Here m is a band of the item effect, so the shares
+    are fixed, at 5, 24, 41, 24 and 5%. Subtypes that nothing needs would then take over other
+    classes' items, so each is a blend with the middle one, and learns how far it stands ``apart``.
 
     Attributes:
         right, wrong: a_v and b_v, the Dirichlet counts of a right vote and of each wrong one.
@@ -30,9 +33,12 @@ class Ebcc(AnnotatorModel):
 
     def prior(self, space: Space) -> Params:
         counts = self.wrong + (self.right - self.wrong) * torch.eye(space.classes)
-        counts = counts[:, None].expand(-1, len(_EDGES) + 1, -1)
+        counts = counts[:, None].expand(-1, _SUBTYPES, -1)
         with space.plate("annotator", "class"):
-            return {"confusion": pyro.sample("confusion", dist.Dirichlet(counts).to_event(1))}
+            own = pyro.sample("own", dist.Dirichlet(counts).to_event(1))
+        with space.plate("class"):
+            apart = pyro.sample("apart", dist.Beta(1.0, 3.0).expand([_SUBTYPES]).to_event(1))
+        return {"confusion": own[:, :, [_SUBTYPES // 2]].lerp(own, apart[..., None])}
 
     def vote(
         self, params: Params, truth: Tensor, annotator: Tensor, x: Tensor, effect: Tensor

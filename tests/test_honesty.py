@@ -84,6 +84,14 @@ def test_bernoulli_keeps_both_kinds_of_bird(real):
     assert accuracy(data, chances) > accuracy(data, data.tally()) - 0.02
 
 
+@pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
+@pytest.mark.parametrize("name", ["web", "trec"])
+def test_ebccs_subtypes_do_not_take_over_other_classes(real, name):
+    data = real(name)
+    chances = dtal.fit(data.without_gold(), "ebcc").probabilities
+    assert accuracy(data, chances) > accuracy(data, data.tally())
+
+
 def test_each_kind_of_misfit_is_named(real):
     with pytest.warns(dtal.MisfitWarning, match="100% of the items.* in the class '1'.*50 random"):
         dtal.fit(real("trec").without_gold(), "item-effect")
