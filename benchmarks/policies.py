@@ -189,8 +189,17 @@ def routing() -> None:
 
 
 if __name__ == "__main__":
-    every = headline, baselines, intervals, one_class, blind_spots, ingredients, other_pools
-    parts = {part.__name__: part for part in (*every, routing)}
+    every = (
+        headline,
+        baselines,
+        intervals,
+        one_class,
+        blind_spots,
+        ingredients,
+        other_pools,
+        routing,
+    )
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--seeds", type=int, default=5)

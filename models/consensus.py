@@ -66,8 +66,10 @@ class Consensus(Gapped):
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)
         # Near chance, or with few votes an item, votes alone cannot tell a lean from a rare class.
-        by_votes = min(space.overlap / 3, 2) * (skill**4 / 2).tanh()
-        room = 0.01 + ((skill**2).sinh() / 2 if space.features else by_votes)
+        if space.features:
+            room = 0.01 + (skill**2).sinh() / 2
+        else:
+            room = 0.01 + min(space.overlap / 3, 2) * (skill**4 / 2).tanh()
         lean = room * (pyro.sample("lean", dist.StudentT(5.0, 0.0, 0.25)) / room).tanh()
         bias = space.pooled("bias", 0.0, 0.5, information=gain / 4)
         return {"crowd": lean * eye[[1, 1]], "bias": bias[:, None] * eye[1], "distance": 1 - eye}

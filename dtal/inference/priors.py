@@ -102,8 +102,9 @@ class Priors:
     ) -> "Priors":
         """``workload`` and ``overlap`` replace the batch's own, to keep an earlier fit's prior."""
         if workload is None or overlap is None:
-            own = _sizes(batch)
-            workload, overlap = own[0] if workload is None else workload, overlap or own[1]
+            own_workload, own_overlap = _sizes(batch)
+            workload = own_workload if workload is None else workload
+            overlap = own_overlap if overlap is None else overlap
         crowd, k = batch.crowd, batch.classes
         vote = Space(
             k,
