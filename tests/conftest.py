@@ -1,6 +1,7 @@
 import os
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 # The suite runs in two processes, each of which should keep to one core.
@@ -47,6 +48,12 @@ def real(shared):
         return cache[name]
 
     return read
+
+
+def against_the_rest(data, chosen):
+    return replace(
+        data, classes=(0, 1), label=1 * (data.label == chosen), gold=1 * (data.gold == chosen)
+    )
 
 
 def make_items(size, classes=2, seed=0):

@@ -204,7 +204,7 @@ def test_the_expert_exposes_a_model_that_cannot_learn_the_gap(seed):
     with pytest.warns(dtal.MisfitWarning, match="more errors than the model allows"):
         status = job.status()
     assert len(status["warnings"]) == 1
-    assert status["expected_loss_high"] > 100 > 10 * status["expected_loss"]
+    assert status["expected_loss_high"] > 100 > 3 * status["expected_loss"]
 
 
 def test_the_stated_chances_are_the_true_ones_and_the_estimate_is_unbiased():

@@ -5,16 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import accuracy
+from conftest import accuracy, against_the_rest
 
 import dtal
 from dtal.models import Bernoulli
-
-
-def against_the_rest(data, chosen):
-    return replace(
-        data, classes=(0, 1), label=1 * (data.label == chosen), gold=1 * (data.gold == chosen)
-    )
 
 
 @pytest.mark.parametrize("chosen", [0, 1, 2])

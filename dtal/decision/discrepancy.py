@@ -1,95 +1,141 @@
-"""How far a model's chances of error may be off, where gold has not checked them.
+"""How far a model's chances of error are off, by the gold.
 
-The expert sees the doubtful items, and the model carries what it learns there over to the clear
-ones. Its draws close in as gold grows, whether or not that is right. So among the items with one
-label, the log-odds of an error get a correction, which the gold fits anew under each draw:
+A model is held by its many votes, so it can stay at odds with its gold, and its draws close in
+whether or not it is right. So among the items with one label, the log-odds x of an error get a
+correction, which the gold fits:
 
-    shift + tilt · (r - the gold's mean r)
+    shift + slope · (x - the gold's mean x)
 
-where r, from 0 to 1, is an item's rank by its chance of error. No such factor reaches a crowd that
-is unanimous and wrong, so `blind_spots` allows for that until gold has ruled it out.
+The gold also decides how large corrections are likely to be. A model that predicts it well is
+trusted on the clear items, which the expert seldom sees. One that does not is doubted there too.
+No such correction reaches a crowd that is unanimous and wrong: see `blind_spots`.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from dtal.data.labels import NO_GOLD
 
-_SCALE = np.array([0.7, 0.6])  # of the normal prior of shift and tilt, whose mean is 0
-_BANDS = 32  # items of about the same rank are corrected together
+# The model is about right, somewhat off or far off. Each has its prior chance, and the standard
+# deviations of shift and slope, whose means are 0.
+_CHANCES = np.array([0.7, 0.2, 0.1])
+_SCALES = np.outer([0.2, 1.0, 2.5], [0.5, 0.3])
+_SUREST = 4.0  # x stops here: a slope that was found on doubtful items does not hold far out
+_EDGES = np.arange(-6, 4.1, 0.5)  # of bands of log-odds, whose items are corrected together
+_BANDS = len(_EDGES) + 1
+_LEAST = 1e-12  # no factor could raise a chance of 0
 _NEWTON_STEPS = 50
 
 
-def corrected_errors(
-    blind: np.ndarray, labels: np.ndarray, gold: np.ndarray, loss: np.ndarray, repeats: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The sums of the chances, and of their squares, over the items without gold.
+@dataclass(frozen=True, eq=False)
+class _Bands:
+    """For K labels and B bands, the number of ``items``, and (S, K, B) their log-``odds``."""
 
-    Args:
-        blind: (S, N, K) the class probabilities under each draw, with an item's gold left out.
-        labels, gold: (N,) each item's label and gold.
-        repeats: how many corrections to sample for each draw.
+    items: np.ndarray
+    odds: np.ndarray
 
-    Returns:
-        Two arrays (repeats · S, K true, K labels), whose diagonals mean nothing.
+    @classmethod
+    def of(cls, members: csr_array, wrong: np.ndarray) -> "_Bands":
+        """``members`` is (K · B, N), and ``wrong`` (N, S) each item's chance of an error."""
+        items = members.sum(axis=1).reshape(-1, _BANDS)
+        chance = (members @ wrong).T.reshape(-1, *items.shape) / np.maximum(items, 1)
+        return cls(items, logit(chance.clip(_LEAST, 1 - _LEAST)))
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.odds.clip(-_SUREST, _SUREST)
+
+    def terms(self, centre: np.ndarray) -> np.ndarray:
+        """(S, K, B, 2) what shift and slope multiply."""
+        return np.stack([np.ones_like(self.odds), self.x - centre[..., None]], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Discrepancy:
+    """The posterior of the corrections under each of S draws.
+
+    Attributes:
+        weights: (3, S) the chance of each scale.
+        mode, precision: (3, S, K, 2) and (3, S, K, 2, 2) of shift and slope at each scale.
+        odds, terms: (S, K, B) and (S, K, B, 2) of the items without gold.
+        sums: (2, K, B, S, K true) of those items' probabilities, and of their squares.
     """
-    (count, size, k), known = blind.shape, gold != NO_GOLD
-    labels = labels.copy()
-    labels[known] = (blind[:, known].mean(axis=0) @ loss).round(9).argmin(axis=1)
-    wrong = 1 - blind[:, np.arange(size), labels].T
-    by_label = pd.Series(wrong.mean(axis=1).round(9)).groupby(labels)
-    rank = ((by_label.rank() - 0.5) / by_label.transform("size")).to_numpy()
-    cells = labels * _BANDS + (rank * _BANDS).astype(int), np.arange(size)
-    with_gold, without = (csr_array((m * 1.0, cells), (k * _BANDS, size)) for m in (known, ~known))
-    columns = np.column_stack([np.ones(size), rank, wrong])
 
-    def total(values: np.ndarray, among: csr_array) -> np.ndarray:
-        """(K labels, bands, C) the sums of (N, C) values."""
-        return (among @ values).reshape(k, _BANDS, -1)
+    weights: np.ndarray
+    mode: np.ndarray
+    precision: np.ndarray
+    odds: np.ndarray
+    terms: np.ndarray
+    sums: np.ndarray
 
-    def bands(among: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(K labels, bands) the items' number and mean rank, and (S, K, bands) odds of error."""
-        sums = total(columns, among).transpose(2, 0, 1)
-        means = sums / np.maximum(sums[0], 1)
-        return sums[0], means[1], logit(means[2:].clip(1e-12, 1 - 1e-12))
+    @classmethod
+    def of(
+        cls, blind: np.ndarray, labels: np.ndarray, gold: np.ndarray, loss: np.ndarray
+    ) -> "Discrepancy":
+        """``blind`` (S, N, K) holds the class probabilities with each item's own gold left out."""
+        (count, size, k), known = blind.shape, gold != NO_GOLD
+        blind, labels = blind.clip(_LEAST, 1 - _LEAST), labels.copy()
+        labels[known] = (blind[:, known].mean(axis=0) @ loss).round(9).argmin(axis=1)
+        wrong = 1 - blind[:, np.arange(size), labels].T
+        cells = labels * _BANDS + expit(_EDGES).searchsorted(wrong.mean(axis=1)), np.arange(size)
+        with_gold, without = (
+            csr_array((among * 1.0, cells), (k * _BANDS, size)) for among in (known, ~known)
+        )
+        tried, left = _Bands.of(with_gold, wrong), _Bands.of(without, wrong)
+        # The open items count as one more, for a label that has no gold.
+        usual = (left.items * left.x).sum(axis=-1) / np.maximum(left.items.sum(axis=-1), 1)
+        centre = ((tried.items * tried.x).sum(axis=-1) + usual) / (tried.items.sum(axis=-1) + 1)
+        found = (with_gold @ (gold != labels)).reshape(k, _BANDS)
+        chances = blind.swapaxes(0, 1).reshape(size, -1)
+        sums = np.reshape([without @ chances, without @ chances**2], (2, k, _BANDS, count, k))
+        posterior = _regression(tried.terms(centre), tried.odds, tried.items, found)
+        return cls(*posterior, left.odds, left.terms(centre), sums)
 
-    tried, tried_rank, tried_odds = bands(with_gold)
-    centre = ((tried * tried_rank).sum(axis=1) + 0.5) / (tried.sum(axis=1) + 1)
+    def errors(self) -> np.ndarray:
+        """(S, K true, K labels) the open items' expected errors at the mean correction.
 
-    def terms(ranks: np.ndarray) -> np.ndarray:
-        return np.stack([np.ones_like(ranks), ranks - centre[:, None]], axis=-1)
+        The diagonal means nothing. Without gold, these are the model's own.
+        """
+        expected, _ = self._corrected(np.einsum("ms,mskc->skc", self.weights, self.mode)[None])
+        return expected
 
-    found = total((gold != labels)[:, None] * 1.0, with_gold)[..., 0]
-    mode, precision = _regression(terms(tried_rank), tried_odds, tried, found)
-    noise = np.random.default_rng(1).normal(size=(repeats, *mode.shape, 1))
-    sample = mode[..., None] + np.linalg.cholesky(np.linalg.inv(precision)) @ noise
+    def sample(self, repeats: int) -> np.ndarray:
+        """(2, repeats · S, K, K) `errors` under random corrections, then the chances' squares."""
+        count = self.weights.shape[1]
+        level = (np.arange(repeats * count).reshape(repeats, count) + 0.5) / (repeats * count)
+        chosen = (level > self.weights.cumsum(axis=0)[:-1, None]).sum(axis=0), np.arange(count)
+        root = np.linalg.cholesky(np.linalg.inv(self.precision))[chosen]
+        noise = np.random.default_rng(1).normal(size=root.shape[:-1])
+        return self._corrected(self.mode[chosen] + np.einsum("rskcd,rskd->rskc", root, noise))
 
-    _, open_rank, odds = bands(without)
-    factor = expit(odds + (terms(open_rank) @ sample)[..., 0]) / expit(odds)
-    chances = blind.swapaxes(0, 1).reshape(size, -1)
-
-    def summed(power: int) -> np.ndarray:
-        each = total(chances**power, without).reshape(k, _BANDS, count, k)
-        return np.einsum("rslb,lbsz->rszl", factor**power, each, optimize=True).reshape(-1, k, k)
-
-    return summed(1), summed(2)
+    def _corrected(self, corrections: np.ndarray) -> np.ndarray:
+        """``corrections`` is (R, S, K, 2)."""
+        factor = expit(self.odds + (self.terms @ corrections[..., None])[..., 0]) / expit(self.odds)
+        sums = np.einsum("prslb,plbsz->prszl", [factor, factor**2], self.sums, optimize=True)
+        return sums.reshape(2, -1, *sums.shape[-2:])
 
 
 def _regression(
     terms: np.ndarray, offset: np.ndarray, trials: np.ndarray, hits: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The modes (S, K, 2) and precisions of as many binomial regressions, over the bands."""
-    mode = np.zeros((*offset.shape[:2], 2))
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Binomial regressions over the bands, at each scale: its chance, the modes and precisions."""
+    prior = _SCALES[:, None, None] ** -2
+    mode = np.zeros((len(prior), *offset.shape[:2], 2))
     for _ in range(_NEWTON_STEPS):
-        chance = expit(offset + (terms @ mode[..., None])[..., 0])
-        slope = ((hits - trials * chance)[..., None] * terms).sum(axis=-2)
+        odds = offset + (terms @ mode[..., None])[..., 0]
+        chance = expit(odds)
+        pull = ((hits - trials * chance)[..., None] * terms).sum(axis=-2) - prior * mode
         weighted = (trials * chance * (1 - chance))[..., None] * terms
-        precision = weighted.swapaxes(-1, -2) @ terms + np.diag(_SCALE**-2)
-        step = np.linalg.solve(precision, (slope - mode / _SCALE**2)[..., None])[..., 0]
+        precision = weighted.swapaxes(-1, -2) @ terms + prior[..., None] * np.eye(2)
+        step = np.linalg.solve(precision, pull[..., None])[..., 0]
         # Where the model is sure and wrong, a full step overshoots.
-        mode = mode + step / np.maximum(np.abs(step).max(axis=-1, keepdims=True), 1)
+        mode = mode + step / np.maximum(np.abs(terms @ step[..., None]).max(axis=-2) / 2, 1)
         if np.abs(step).max() < 1e-3:
             break
-    return mode, precision
+    fit = (hits * odds - trials * np.logaddexp(0, odds)).sum(axis=-1)
+    cost = (prior * mode**2 - np.log(prior)).sum(axis=-1) + np.linalg.slogdet(precision)[1]
+    evidence = (fit - cost / 2).sum(axis=-1)
+    return softmax(np.log(_CHANCES)[:, None] + evidence, axis=0), mode, precision

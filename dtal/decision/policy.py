@@ -151,8 +151,8 @@ class Assessment(ABC):
         """Algorithm 1 of Nguyen et al.: the expected loss of the state."""
         return float(self.risks.sum())
 
-    def blind_draws(self) -> np.ndarray | None:
-        """(S, N, K) the class probabilities under each draw, if any, without an item's own gold."""
+    def without_own_gold(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """With each item's own gold left out: `probabilities`, and (S, N, K) those of each draw."""
         return None
 
     @cached_property

@@ -4,7 +4,7 @@ import numpy as np
 
 from dtal.data.labels import NO_GOLD
 from dtal.decision.blind_spots import with_blind_spots
-from dtal.decision.discrepancy import corrected_errors
+from dtal.decision.discrepancy import Discrepancy
 from dtal.decision.policy import Assessment
 
 _SAMPLES = 640
@@ -15,22 +15,25 @@ def expected_quality(
 ) -> dict[str, float | None]:
     """The expected loss, recall and precision, each with an interval.
 
-    The intervals come from the belief's draws, from how far the model may be off, and from the
-    chance in each item's class. If the expert's random sample refutes the model, the loss's
-    interval reaches that sample's estimate. Recall and precision are None until there is a label.
+    Each is the model's expectation, corrected by how far the gold shows it to be off. The intervals
+    come from the belief's draws, the doubt about that correction, and the chance in each item's
+    class. If the expert's random sample refutes the model, the loss's interval reaches that
+    sample's estimate. Recall and precision are None until there is a label.
     """
     labels, loss, data = assessment.labels, assessment.state.loss, assessment.state.data
     if not len(data.item) and (data.gold == NO_GOLD).all():
         positive = None
     chosen = np.eye(len(loss))[labels]
-    centre = _measures(assessment.probabilities.T @ chosen, loss, positive)
-    if (blind := assessment.blind_draws()) is None:
+    if (blind := assessment.without_own_gold()) is None:
         by_class = assessment.probabilities.T[None]
-        sums = by_class @ chosen, by_class**2 @ chosen
+        errors, sums = by_class @ chosen, np.stack([by_class, by_class**2]) @ chosen
     else:
-        blind = with_blind_spots(blind, data.gold)
-        sums = corrected_errors(blind, labels, data.gold, loss, -(-_SAMPLES // len(blind)))
-    sample = _measures(_confusions(*sums, chosen), loss, positive)
+        fitted, draws = blind
+        errors = Discrepancy.of(fitted[None], labels, data.gold, loss).errors()
+        doubt = Discrepancy.of(with_blind_spots(draws, data.gold), labels, data.gold, loss)
+        sums = doubt.sample(-(-_SAMPLES // len(draws)))
+    centre = _measures(_confusions(errors[0], chosen), loss, positive)
+    sample = _measures(_confusions(_possible(*sums), chosen), loss, positive)
     result: dict[str, float | None] = {}
     for name, mean, values in zip(
         ("expected_loss", "recall", "precision"), centre, sample, strict=True
@@ -57,19 +60,23 @@ def interval(values: np.ndarray, level: float) -> tuple[float, float]:
     return min(choices, key=lambda ends: ends[1] - ends[0])
 
 
-def _confusions(mean: np.ndarray, squares: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+def _possible(mean: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """(samples, K true, K labels) possible counts, from each draw's summed chances and squares.
 
     Within a draw a count is a sum of independent trials, and is drawn from the binomial with
-    its mean and variance. The right labels are what the errors leave.
+    its mean and variance.
     """
-    rng = np.random.default_rng(0)
     trials = np.ceil(mean**2 / np.maximum(squares, 1e-300) - 1e-6)
     chance = np.minimum(mean / np.maximum(trials, 1), 1)
     size = -(-_SAMPLES // len(mean)), *mean.shape
+    return np.concatenate(np.random.default_rng(0).binomial(trials.astype(int), chance, size))
+
+
+def _confusions(errors: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The counts (..., K true, K labels) in which the right labels are what the errors leave."""
     eye = np.eye(chosen.shape[1])
-    errors = np.concatenate(rng.binomial(trials.astype(int), chance, size)) * (1 - eye)
-    return errors + eye * np.maximum(chosen.sum(axis=0) - errors.sum(axis=1), 0)[:, None]
+    errors = errors * (1 - eye)
+    return errors + eye * np.maximum(chosen.sum(axis=0) - errors.sum(axis=-2), 0)[..., None, :]
 
 
 def _measures(counts: np.ndarray, loss: np.ndarray, positive: int | None) -> list[np.ndarray]:

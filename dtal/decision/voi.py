@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dtal.data.labels import ANYONE, EXPERT
+from dtal.data.labels import ANYONE, EXPERT, NO_GOLD
 from dtal.decision.basket import Basket
 from dtal.decision.blind_spots import spot_chances
 from dtal.decision.measuring import Lottery, measure
@@ -83,17 +83,26 @@ class _View(Assessment):
         rule, memo = resolve_rule(policy.acquisition), self.posterior.estimate.cache
         return Valuation(belief, self.state, rule, policy.depth, teacher, policy.calibrate, memo)
 
-    def blind_draws(self) -> np.ndarray:
-        return blind_probabilities(self._valuation.belief)
+    def without_own_gold(self) -> tuple[np.ndarray, np.ndarray]:
+        fitted, (rows, blind) = self.probabilities.copy(), self._blind
+        fitted[rows] = blind
+        return fitted, blind_probabilities(self._valuation.belief)
+
+    @cached_property
+    def _blind(self) -> tuple[np.ndarray, np.ndarray]:
+        """The items with gold, and their probabilities without it."""
+        rows = np.flatnonzero(self.state.data.gold != NO_GOLD)
+        if not len(rows):
+            return rows, np.empty((0, len(self.state.loss)))
+        predictive = self.posterior.predictive
+        blind = predictive.batch.take(rows).without_gold()
+        return rows, replace(predictive, batch=blind).probabilities()
 
     @cached_property
     def _checked(self) -> tuple[np.ndarray, np.ndarray]:
         """The gold labels, oldest first, and their items' probabilities without them."""
-        rows, predictive = np.array(list(self.state.gold_weights), int), self.posterior.predictive
-        if not len(rows):
-            return rows, np.empty((0, len(self.state.loss)))
-        blind = predictive.batch.take(rows).without_gold()
-        return self.state.data.gold[rows], replace(predictive, batch=blind).probabilities()
+        (rows, blind), order = self._blind, np.array(list(self.state.gold_weights), int)
+        return self.state.data.gold[order], blind[rows.searchsorted(order)]
 
     @cached_property
     def measurement(self) -> Measurement | None:
