@@ -17,27 +17,11 @@ import dtal
 from dtal.inference.draws import draws_of
 
 ITEMS, GOLD, DRAWS = 200, 30, 100
-STRATUM = 10
-
-
-def crowd_of(seed: int) -> dtal.synthetic.SimulatedCrowd:
-    return dtal.synthetic.from_prior("consensus", ITEMS, seed=seed * 2)
-
-
-def stratified_seeds(count: int) -> np.ndarray:
-    """One crowd at random from every ten, in order of their gaps.
-
-    So little gold leaves the gap near its prior. In a plain sample its rank, and that of the
-    errors, would mostly test whether the gaps happened to be drawn evenly.
-    """
-    order = np.argsort([crowd_of(seed).params["gap"] for seed in range(STRATUM * count)])
-    return order[
-        STRATUM * np.arange(count) + np.random.default_rng(0).integers(STRATUM, size=count)
-    ]
+FIRST_SEED = 4000  # the model was developed on earlier ones
 
 
 def ranks(seed: int, method: str) -> dict[str, float]:
-    crowd = crowd_of(seed)
+    crowd = dtal.synthetic.from_prior("consensus", ITEMS, seed=seed * 2)
     truth, rng = crowd.data.gold, np.random.default_rng([seed, 9])
     data = replace(crowd.data, gold=np.where(np.arange(ITEMS) < GOLD, truth, -1))
     effort = {"draws": DRAWS, "warmup": DRAWS, "chains": 1} if method == "nuts" else {}
@@ -66,7 +50,7 @@ if __name__ == "__main__":
     parser.add_argument("--crowds", type=int, default=400)
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
-    seeds = stratified_seeds(args.crowds).tolist()
+    seeds = range(FIRST_SEED, FIRST_SEED + args.crowds)
     table = pd.DataFrame(Parallel(args.jobs)(delayed(ranks)(s, args.method) for s in seeds))
     result = pd.DataFrame(
         {
