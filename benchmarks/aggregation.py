@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from common import APART, load
 from measure import ask_peer, run_parts
-from workloads import any_crowd
 
 import dtal
 
@@ -109,10 +108,8 @@ def simulated(args: Namespace) -> None:
     """The default against the vote share, on 300 random crowds that no setting was chosen on."""
     rows = []
     for seed in range(5000, 5300):
-        votes, truth, classes = any_crowd(seed)
-        data = dtal.read_labels(
-            votes, pd.DataFrame(index=range(len(truth))), classes=range(classes)
-        )
+        crowd = load(str(seed))
+        data, truth = crowd.without_gold(), crowd.gold
         with warnings.catch_warnings(record=True, action="always") as raised:
             ours = measures(dtal.fit(data).probabilities, truth)
         lead = pd.Series(ours) - pd.Series(measures(vote_share(data), truth))

@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from measure import DATA
+from workloads import any_crowd
 
 import dtal
 
@@ -20,7 +22,12 @@ def load(name: str, **declared: Any) -> dtal.LabelData:
 
     ``independent`` is simulated: seven votes on each of 1,000 items, each right 85% of the time.
     A name such as ``dog 2`` sets that crowd's third class against the rest.
+    A number is the seed of a simulated crowd with random traits.
     """
+    if name.isdigit():
+        table, truth, classes = any_crowd(int(name))
+        pool = pd.DataFrame(index=range(len(truth)))
+        return replace(dtal.read_labels(table, pool, classes=range(classes)), gold=truth)
     if " " in name:
         data, chosen = load(name.split()[0]), int(name.split()[1])
         label, gold = (1 * (values == chosen) for values in (data.label, data.gold))

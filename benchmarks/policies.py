@@ -91,6 +91,11 @@ def one_class() -> None:
         _intervals(*names, seeds=1)
 
 
+def random_crowds() -> None:
+    names = map(str, range(7000, 7160))
+    _intervals(*(name for name in names if len(load(name).items) in (300, 1000)), seeds=1)
+
+
 def _intervals(*names: str, seeds: int | None = None) -> None:
     tables = {}
     for name in names:
@@ -194,6 +199,7 @@ if __name__ == "__main__":
         baselines,
         intervals,
         one_class,
+        random_crowds,
         blind_spots,
         ingredients,
         other_pools,
