@@ -73,10 +73,11 @@ class Gapped(AnnotatorModel):
 
 
 def _prior_from_murk(space: Space, share: Tensor) -> Params:
+    late = {"late": True}  # while the murk is held, much gold would drive these to make up for it
     # Long tails let gold show a crowd that is unanimous and wrong.
-    excess = pyro.sample("excess", dist.SoftLaplace(0.0, 0.45))
+    excess = pyro.sample("excess", dist.SoftLaplace(0.0, 0.45), infer=late)
     gap = ((share**2 / 0.3).log() + excess).sigmoid()  # independent votes can show a little murk
-    focus = pyro.sample("reach", dist.LogNormal(math.log(4.0), 0.3))
+    focus = pyro.sample("reach", dist.LogNormal(math.log(4.0), 0.3), infer=late)
     text = _text_prior(focus, 1.1)
     with space.plate("class"):
         shift = stretch_of(focus) * pyro.sample("favour", dist.Normal(0.0, 0.5))

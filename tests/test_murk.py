@@ -1,5 +1,7 @@
 """What the votes on murky items say of a crowd's gap, before there is any gold."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -54,3 +56,17 @@ def test_a_large_crowd_keeps_the_murk_that_it_has():
 def test_the_mode_finds_about_the_murk_that_a_sampler_does(real):
     # NUTS gives .20 and .27. Units that overlook what murk hides of an ability give .02.
     assert dtal.fit(real("rte").without_gold()).params["murk"].min() > 0.1
+
+
+def test_a_cold_fit_with_much_doubtful_gold_finds_the_mode_of_a_warm_one(real):
+    data = real("proton-beam")
+    loss, short = dtal.Loss().table(data.classes), []
+    for each in (200, 230, 310, 325):
+        gold, warm = np.full(len(data.items), -1), None
+        for _ in range(4):
+            told = replace(data, gold=gold.copy())
+            cold, warm = (dtal.fit(told, start=start, tolerance=3e-5) for start in (None, warm))
+            short.append(warm.history[-1] - cold.history[-1])
+            doubtful = np.argsort(-(cold.probabilities @ loss).min(axis=1), kind="stable")[:each]
+            gold[doubtful] = data.gold[doubtful]
+    assert max(short) < 25  # a mode in which the gap is all but total is about 100 short
