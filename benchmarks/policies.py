@@ -92,7 +92,7 @@ def one_class() -> None:
 
 
 def random_crowds() -> None:
-    names = map(str, range(7000, 7160))
+    names = map(str, range(7160, 7320))
     _intervals(*(name for name in names if len(load(name).items) in (300, 1000)), seeds=1)
 
 

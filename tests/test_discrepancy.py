@@ -50,6 +50,17 @@ def test_without_gold_the_expectation_is_the_models():
     assert errors == pytest.approx(blind.swapaxes(1, 2) @ np.eye(3)[labels])
 
 
+def test_the_doubt_about_all_errors_does_not_average_out_over_many_labels():
+    widths = []
+    for k in (2, 8, 20):
+        labels = np.arange(400) % k
+        blind = np.where(np.eye(k)[labels], 0.9, 0.1 / (k - 1))[None]
+        errors = Discrepancy.of(blind, labels, np.full(400, -1), 1 - np.eye(k)).sample(2000)[0]
+        low, high = np.quantile((errors * (1 - np.eye(k))).sum(axis=(1, 2)), [0.05, 0.95])
+        widths.append(np.log(high / low))
+    assert min(widths[1:]) > widths[0]
+
+
 def doubtful_gold(true_odds, seed):
     """A model's chances, gold on the most doubtful fifth, and the misses among the rest."""
     odds = np.linspace(-0.5, -4, 5000)

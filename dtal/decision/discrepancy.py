@@ -108,7 +108,11 @@ class Discrepancy:
         level = (np.arange(repeats * count).reshape(repeats, count) + 0.5) / (repeats * count)
         chosen = (level > self.weights.cumsum(axis=0)[:-1, None]).sum(axis=0), np.arange(count)
         root = np.linalg.cholesky(np.linalg.inv(self.precision))[chosen]
-        noise = np.random.default_rng(1).normal(size=root.shape[:-1])
+        # Many labels tend to be off the same way, and independent corrections would average out.
+        # Two labels are as likely to trade errors, so they share nothing.
+        rng, own = np.random.default_rng(1), 1 / (root.shape[2] - 1)
+        noise = own**0.5 * rng.normal(size=root.shape[:-1])
+        noise += (1 - own) ** 0.5 * rng.normal(size=(repeats, count, 1, 2))
         return self._corrected(self.mode[chosen] + np.einsum("rskcd,rskd->rskc", root, noise))
 
     def _corrected(self, corrections: np.ndarray) -> np.ndarray:
