@@ -109,7 +109,7 @@ class Discrepancy:
         chosen = (level > self.weights.cumsum(axis=0)[:-1, None]).sum(axis=0), np.arange(count)
         root = np.linalg.cholesky(np.linalg.inv(self.precision))[chosen]
         # Many labels tend to be off the same way, and independent corrections would average out.
-        # Two labels are as likely to trade errors, so they share nothing.
+        # So K labels share all but 1 / (K - 1) of their noise, and two labels share none.
         rng, own = np.random.default_rng(1), 1 / (root.shape[2] - 1)
         noise = own**0.5 * rng.normal(size=root.shape[:-1])
         noise += (1 - own) ** 0.5 * rng.normal(size=(repeats, count, 1, 2))
