@@ -2,10 +2,12 @@
 
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import load
+from joblib import Parallel, delayed
 from measure import ask_peer, run_parts
 
 import dtal
@@ -15,6 +17,8 @@ from dtal.decision.recall import stratify
 from dtal.decision.shares import shares as estimate
 
 TARGET, CONFIDENCE, BATCH = 0.95, 0.95, 20
+PLANNED = ["appendicitis", "rte", "zencrowd", "adhd", "independent", "proton-beam"]
+PLANNED += ["medical-cause", "product", "trec", "dog", "music", "web"]
 
 
 def _audit(audit: Audit, truth: np.ndarray, included: np.ndarray) -> tuple[int, bool, bool]:
@@ -87,18 +91,30 @@ def shares(args: Namespace) -> None:
             print(f"{name}, {title}: held {held.round(3)}, {width:.2f} of the plain width")
 
 
-def plans(args: Namespace) -> None:
-    """A plan from the first tenth of a replay's purchases, against that replay's later loss."""
-    data = load("appendicitis")
-    result, prices = dtal.simulate(data, seeds=5, jobs=args.jobs), dtal.Prices(max_votes=5)
-    for seed, bought in result.queries.groupby("seed"):
-        job = dtal.Campaign.create(None, data.table, data.classes, result.budget, prices=prices)
-        early = bought[bought["cost"].cumsum() <= result.budget / 10]
+def _plans(name: str, seed: int) -> list[dict[str, Any]]:
+    data, rows = load(name), []
+    result = dtal.simulate(data, budget=24 * len(data.items), seeds=[seed], jobs=1)
+    pool = pd.DataFrame(index=data.items) if data.table is None else data.table
+    prices = dtal.Prices(max_votes=int(np.median(data.vote_counts)))
+    bought, lost = result.queries, result.curves["loss"].iloc[-1]
+    for share in (0.1, 0.5):
+        job = dtal.Campaign.create(None, pool, data.classes, result.budget, prices=prices)
+        early = bought[bought["cost"].cumsum() <= share * result.budget]
         job.tell(early[["item", "annotator", "label"]])
-        plan, curve = job.plan().iloc[[2, 4, -1]], result.curves.query(f"seed == {seed}")
-        plan["replay"] = [curve["loss"][curve["cost"] <= b + 1e-6].iloc[-1] for b in plan["budget"]]
-        columns = ["budget", "loss", "loss_low", "loss_high", "replay"]
-        print(f"seed {seed}\n{plan[columns].round().to_string(index=False)}", flush=True)
+        end = job.plan().iloc[-1][["loss", "loss_low", "loss_high"]]
+        rows.append({"spent": share, "pool": name, **end, "replay": lost})
+    return rows
+
+
+def plans(args: Namespace) -> None:
+    """Plans from the first tenth and half of a replay's purchases, against its final loss."""
+    runs = Parallel(args.jobs)(delayed(_plans)(n, seed) for n in PLANNED for seed in (3, 4, 5))
+    table = pd.concat(map(pd.DataFrame, runs), ignore_index=True)
+    print(table.groupby(["spent", "pool"]).mean().round())
+    table["too high"] = table["loss_low"] > table["replay"]
+    table["too low"] = table["loss_high"] < table["replay"]
+    table["width"] = (table["loss_high"] + 10) / (table["loss_low"] + 10)
+    print(table.groupby("spent").agg({"too high": "sum", "too low": "sum", "width": "median"}))
 
 
 if __name__ == "__main__":

@@ -5,12 +5,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import against_the_rest
 
 import dtal
 from dtal.decision.bounds import most_hits_so_far
 from dtal.decision.recall import UNKNOWN, stratify
 from dtal.decision.shares import shares
-from dtal.decision.valuation import belief_for_deciding
 
 pytestmark = pytest.mark.filterwarnings("ignore::dtal.DataWarning")
 TRUTH = (np.random.default_rng(0).random(300) < 0.25).astype(int)
@@ -108,12 +108,27 @@ def test_a_plan_changes_nothing_and_ends_where_all_is_known(tmp_path):
     job = start(tmp_path / "c", 30_000, prices=dtal.Prices(max_votes=5))
     before, plan, status = job.history(), job.plan(), job.status()
     assert job.history().equals(before)
-    chances = belief_for_deciding(job.posterior(), 32).probabilities.mean(axis=0)
-    over_draws = (chances @ job.loss.table([0, 1])).min(axis=1).sum()
-    assert plan["loss"][0] == pytest.approx(over_draws, rel=0.1)
+    for end in ("loss_low", "loss_high"):  # the tails of 96 worlds are rough
+        assert plan[end][0] == pytest.approx(status[f"expected_{end}"], rel=0.4)
     assert plan["loss_low"][0] < status["expected_loss"] < plan["loss_high"][0]
     assert plan["loss"].is_monotonic_decreasing and plan["audit_price"].iloc[0] > 0
     assert plan.iloc[-1][["crowd", "expert", "loss_high", "recall_low"]].tolist() == [0, 3e4, 0, 1]
+
+
+def test_a_plan_starts_from_the_loss_that_the_gold_shows_on_a_real_crowd(real):
+    data = against_the_rest(real("web"), 0)
+    job = dtal.Campaign.create(
+        None, pd.DataFrame(index=data.items), [0, 1], 1e5, votes=data.votes()
+    )
+    loss = job.loss.table([0, 1])
+    for _ in range(3):
+        risks = (job.posterior().probabilities @ loss).min(axis=1)
+        rows = np.argsort(-risks, kind="stable")[:100]
+        asked = {"item": data.items[rows], "annotator": "expert", "label": data.gold[rows]}
+        job.tell(pd.DataFrame(asked))
+    now, lost = job.plan(0).iloc[0], loss[data.gold, job.labels()["label"]].sum()
+    assert now["loss_low"] <= lost <= now["loss_high"]
+    assert lost / 2 < now["loss"] < 2 * lost
 
 
 def test_a_plan_from_guesses(cli, tmp_path):

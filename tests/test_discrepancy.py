@@ -12,7 +12,7 @@ import dtal
 from dtal.decision.blind_spots import spot_chances, with_blind_spots
 from dtal.decision.discrepancy import Discrepancy
 from dtal.decision.policy import Memory, State
-from dtal.decision.quality import expected_quality
+from dtal.decision.quality import expected_quality, possible_chances
 from dtal.decision.valuation import belief_for_deciding
 from dtal.policies import Voi
 
@@ -138,6 +138,23 @@ def test_blind_draws_leave_out_only_an_items_own_gold(tables, monkeypatch):
     assert fitted == pytest.approx(before.probabilities)
     assert draws == pytest.approx(belief_for_deciding(before.posterior).probabilities)
     assert belief_for_deciding(after.posterior).probabilities[:, 7, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("k", [2, 4])
+def test_each_items_possible_chances_add_up_to_the_corrected_errors(k):
+    data = dtal.synthetic.mixed_crowd(np.arange(200) % k, accuracy=0.8, votes_per_item=3).data
+    gold, loss = np.where(np.arange(200) < 40, data.gold, -1), 1 - np.eye(k)
+    view = Voi().assess(State(replace(data, gold=gold), loss, dtal.Prices()), Memory())
+    chances = possible_chances(view, np.arange(200), 96)
+    assert chances.min() >= 0 and chances.sum(axis=2) == pytest.approx(1)
+    assert (chances[:, :40] == np.eye(k)[gold[:40]]).all()
+    draws = with_blind_spots(view.without_own_gold()[1], gold)
+    errors = Discrepancy.of(draws, view.labels, gold, loss).sample(len(chances) // len(draws))[0]
+    by_item = chances.swapaxes(1, 2) @ np.eye(k)[view.labels]
+    capped = (chances[:, np.arange(200), view.labels] < 1e-9).any(axis=1)  # no chance passes 1
+    assert capped.mean() < 0.2
+    assert by_item[~capped] * loss == pytest.approx(errors[~capped] * loss, rel=1e-4)
+    assert possible_chances(view, np.array([7, 150]), 96) == pytest.approx(chances[:, [7, 150]])
 
 
 def after_doubtful_gold(data, each):

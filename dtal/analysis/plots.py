@@ -179,7 +179,7 @@ def plan(table: pd.DataFrame, column: str = "loss", ax: Axes | None = None) -> A
             ax.plot(budget, table["audit_price"], "k--", label="an audit on top")
     else:
         band = table[f"{column}_low"], table[f"{column}_high"]
-        ax.plot(budget, table[column], marker="o", label="expected")
+        ax.plot(budget, table[column], marker="o", label="estimate")
         if len(table) > 1:
             ax.fill_between(budget, *band, alpha=0.2, linewidth=0, label="90% band")
         else:

@@ -286,8 +286,8 @@ class Campaign:
     ) -> pd.DataFrame:
         """Simulate the rest of the job up to a total ``budget``, and change nothing.
 
-        A row has a budget, its split between crowd and expert, the loss and recall with 90%
-        bands, and the price of an audit for ``recall`` (0.95) on top. Before there are labels,
+        A row has a budget, its split between crowd and expert, the median loss and recall with
+        90% bands, and the price of an audit for ``recall`` (0.95) on top. Before there are labels,
         guess the ``prevalence`` of positive items and the ``accuracy`` of a vote.
         """
         from dtal.campaign.planning import Guesses, plan

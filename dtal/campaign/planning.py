@@ -14,6 +14,7 @@ from dtal.campaign.target import check_claim
 from dtal.data.labels import ANYONE, EXPERT, NO_GOLD
 from dtal.decision.policy import State
 from dtal.decision.prices import check_amount
+from dtal.decision.quality import possible_chances
 from dtal.decision.recall import UNKNOWN, stratify
 from dtal.decision.rehearsal import Course, Rehearsal, Source
 from dtal.errors import InputError
@@ -73,7 +74,7 @@ def plan(
     audit = (*claim, settings.confirm) if settings.prices.expert is not None else None
     readings = []
     for world in counted(range(_WORLDS), "plan"):
-        course = rehearsal.play(world % len(rehearsal.states), extras[-1] / scale, floor, rng)
+        course = rehearsal.play(world, extras[-1] / scale, floor, rng)
         gold = state.data.gold[rows] != NO_GOLD
         for extra in extras:
             found = _reading(
@@ -126,7 +127,8 @@ def _from_labels(
         return *worlds.answers_by_state(who, rows), worlds.group_of(who, rows)
 
     sources = _sources(state, rows, scale, states.shape[3], voter)
-    return state, Rehearsal(states, sources, state.room[rows], state.loss)
+    classes = possible_chances(view, rows, _WORLDS)
+    return state, Rehearsal(states, sources, state.room[rows], state.loss, classes)
 
 
 def _from_guesses(
@@ -228,7 +230,7 @@ def _summary(readings: pd.DataFrame, ledger: Ledger, expert_price: float) -> pd.
     groups, paid = readings.groupby("budget"), ledger.spent_by_tier()
     table = pd.DataFrame({tier: groups[tier].mean() + paid[tier] for tier in ("crowd", "expert")})
     for name in readings.columns.intersection(["loss", "recall"]):
-        table[name] = groups[name].mean()
+        table[name] = groups[name].median()  # a few worlds with a fooled crowd would rule a mean
         table[f"{name}_low"], table[f"{name}_high"] = (
             groups[name].quantile(q) for q in (0.05, 0.95)
         )

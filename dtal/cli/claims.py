@@ -50,7 +50,7 @@ def plan(
     forms = {c: "{:.3f}".format if "recall" in c else "{:,.6g}".format for c in table.columns}
     rounded = table.round({c: 0 if table[c].max() > 50 else 2 for c in forms if "recall" not in c})
     options.say(rounded.to_string(index=False, formatters=forms))
-    options.say("From _low to _high is a 90% band. All of this is the model's opinion.")
+    options.say("Each median has a 90% band, _low to _high. All of this is the model's opinion.")
     if "audit_price" in table:
         recall = asked["recall"] or settings.target_recall or 0.95
         options.say(f"audit_price is what showing a recall of {recall:g} would cost on top.")

@@ -62,6 +62,7 @@ class Discrepancy:
         mode, precision: (3, S, K, 2) and (3, S, K, 2, 2) of shift and slope at each scale.
         odds, terms: (S, K, B) and (S, K, B, 2) of the items without gold.
         sums: (2, K, B, S, K true) of those items' probabilities, and of their squares.
+        places: (2, N) each item's label and band.
     """
 
     weights: np.ndarray
@@ -70,6 +71,7 @@ class Discrepancy:
     odds: np.ndarray
     terms: np.ndarray
     sums: np.ndarray
+    places: np.ndarray
 
     @classmethod
     def of(
@@ -80,7 +82,8 @@ class Discrepancy:
         blind, labels = blind.clip(_LEAST, 1 - _LEAST), labels.copy()
         labels[known] = (blind[:, known].mean(axis=0) @ loss).round(9).argmin(axis=1)
         wrong = 1 - blind[:, np.arange(size), labels].T
-        cells = labels * _BANDS + expit(_EDGES).searchsorted(wrong.mean(axis=1)), np.arange(size)
+        bands = expit(_EDGES).searchsorted(wrong.mean(axis=1))
+        cells = labels * _BANDS + bands, np.arange(size)
         with_gold, without = (
             csr_array((among * 1.0, cells), (k * _BANDS, size)) for among in (known, ~known)
         )
@@ -92,7 +95,7 @@ class Discrepancy:
         chances = blind.swapaxes(0, 1).reshape(size, -1)
         sums = np.reshape([without @ chances, without @ chances**2], (2, k, _BANDS, count, k))
         posterior = _regression(tried.terms(centre), tried.odds, tried.items, found)
-        return cls(*posterior, left.odds, left.terms(centre), sums)
+        return cls(*posterior, left.odds, left.terms(centre), sums, np.stack([labels, bands]))
 
     def errors(self) -> np.ndarray:
         """(S, K true, K labels) the open items' expected errors at the mean correction.
@@ -104,20 +107,33 @@ class Discrepancy:
 
     def sample(self, repeats: int) -> np.ndarray:
         """(2, repeats · S, K, K) `errors` under random corrections, then the chances' squares."""
+        return self._corrected(self._random(repeats))
+
+    def factors(self, repeats: int, rows: np.ndarray) -> np.ndarray:
+        """(repeats · S, rows) what the same corrections multiply open items' error chances by."""
+        labels, bands = self.places[:, rows]
+        return np.concatenate(self._factors(self._random(repeats))[..., labels, bands])
+
+    def _random(self, repeats: int) -> np.ndarray:
+        """(repeats, S, K, 2) corrections from the posterior."""
         count = self.weights.shape[1]
         level = (np.arange(repeats * count).reshape(repeats, count) + 0.5) / (repeats * count)
         chosen = (level > self.weights.cumsum(axis=0)[:-1, None]).sum(axis=0), np.arange(count)
         root = np.linalg.cholesky(np.linalg.inv(self.precision))[chosen]
         # Many labels tend to be off the same way, and independent corrections would average out.
         # So K labels share all but 1 / (K - 1) of their noise, and two labels share none.
+        # In the prior, sharing would also pool the gold, which flatters the fit that has seen it.
         rng, own = np.random.default_rng(1), 1 / (root.shape[2] - 1)
         noise = own**0.5 * rng.normal(size=root.shape[:-1])
         noise += (1 - own) ** 0.5 * rng.normal(size=(repeats, count, 1, 2))
-        return self._corrected(self.mode[chosen] + np.einsum("rskcd,rskd->rskc", root, noise))
+        return self.mode[chosen] + np.einsum("rskcd,rskd->rskc", root, noise)
+
+    def _factors(self, corrections: np.ndarray) -> np.ndarray:
+        """(R, S, K, B), for ``corrections`` (R, S, K, 2)."""
+        return expit(self.odds + (self.terms @ corrections[..., None])[..., 0]) / expit(self.odds)
 
     def _corrected(self, corrections: np.ndarray) -> np.ndarray:
-        """``corrections`` is (R, S, K, 2)."""
-        factor = expit(self.odds + (self.terms @ corrections[..., None])[..., 0]) / expit(self.odds)
+        factor = self._factors(corrections)
         sums = np.einsum("prslb,plbsz->prszl", [factor, factor**2], self.sums, optimize=True)
         return sums.reshape(2, -1, *sums.shape[-2:])
 

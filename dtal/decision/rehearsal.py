@@ -55,26 +55,38 @@ def _pick(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 class Rehearsal:
-    """``states`` (S, N, K, M) are the belief now, and ``room`` (N,) the votes still allowed."""
+    """``states`` (S, N, K, M) are the belief now, and ``room`` (N,) the votes still allowed.
+
+    With ``classes`` (worlds, N, K), the truth has those chances, which the buyer does not know.
+    """
 
     def __init__(
-        self, states: np.ndarray, sources: list[Source], room: np.ndarray, loss: np.ndarray
+        self,
+        states: np.ndarray,
+        sources: list[Source],
+        room: np.ndarray,
+        loss: np.ndarray,
+        classes: np.ndarray | None = None,
     ) -> None:
         self.states, self.sources, self.room, self.loss = states, sources, room, loss
+        self.classes = classes
         self.start = states.mean(axis=0)
         self._means = [source.table.mean(axis=0) for source in sources]
         self._runs = [
             _runs(m, s.allowed.max(initial=0)) for m, s in zip(self._means, sources, strict=True)
         ]
 
-    def play(self, draw: int, money: float, floor: float, rng: np.random.Generator) -> Course:
+    def play(self, world: int, money: float, floor: float, rng: np.random.Generator) -> Course:
         """Buy by gain for price, until ``money`` is spent or no score is above ``floor``."""
-        size, k, m = self.start.shape
-        truth, rest = np.divmod(_pick(self.states[draw].reshape(size, -1), rng), m)
+        (size, k, _), draw = self.start.shape, world % len(self.states)
+        states, everyone = self.states[draw], np.arange(size)
+        truth = _pick(states.sum(axis=2) if self.classes is None else self.classes[world], rng)
+        # A class that the model rules out leaves the votes as it expects them.
+        rest = _pick(states[everyone, truth] + 1e-30 * states.sum(axis=1), rng)
         self._belief, self._room = self.start.copy(), self.room.copy()
         self._allowed = [source.allowed.copy() for source in self.sources]
         self._tallies = {s.group[0]: s.group[2] * 1.0 for s in self.sources if s.group is not None}
-        left, everyone = np.array([source.capacity for source in self.sources]), np.arange(size)
+        left = np.array([source.capacity for source in self.sources])
         scores = self._scores(everyone)
         bought = [(everyone[:0], np.empty(0), np.empty(0, dtype=bool), np.empty((0, k)))]
         prices = np.array([source.price for source in self.sources])
