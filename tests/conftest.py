@@ -56,6 +56,10 @@ def against_the_rest(data, chosen):
     )
 
 
+def most_doubtful(probabilities, loss, count):
+    return np.argsort(-(probabilities @ loss).min(axis=1), kind="stable")[:count]
+
+
 def make_items(size, classes=2, seed=0):
     """Numeric features that carry some signal, and the truth."""
     rng = np.random.default_rng(seed)

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import against_the_rest
+from conftest import against_the_rest, most_doubtful
 
 import dtal
 from dtal.decision.bounds import most_hits_so_far
@@ -122,8 +122,7 @@ def test_a_plan_starts_from_the_loss_that_the_gold_shows_on_a_real_crowd(real):
     )
     loss = job.loss.table([0, 1])
     for _ in range(3):
-        risks = (job.posterior().probabilities @ loss).min(axis=1)
-        rows = np.argsort(-risks, kind="stable")[:100]
+        rows = most_doubtful(job.posterior().probabilities, loss, 100)
         asked = {"item": data.items[rows], "annotator": "expert", "label": data.gold[rows]}
         job.tell(pd.DataFrame(asked))
     now, lost = job.plan(0).iloc[0], loss[data.gold, job.labels()["label"]].sum()

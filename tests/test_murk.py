@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from conftest import most_doubtful
 
 import dtal
 
@@ -67,6 +68,6 @@ def test_a_cold_fit_with_much_doubtful_gold_finds_the_mode_of_a_warm_one(real):
             told = replace(data, gold=gold.copy())
             cold, warm = (dtal.fit(told, start=start, tolerance=3e-5) for start in (None, warm))
             short.append(warm.history[-1] - cold.history[-1])
-            doubtful = np.argsort(-(cold.probabilities @ loss).min(axis=1), kind="stable")[:each]
+            doubtful = most_doubtful(cold.probabilities, loss, each)
             gold[doubtful] = data.gold[doubtful]
     assert max(short) < 25  # a mode in which the gap is all but total is about 100 short

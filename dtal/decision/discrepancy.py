@@ -109,10 +109,14 @@ class Discrepancy:
         """(2, repeats · S, K, K) `errors` under random corrections, then the chances' squares."""
         return self._corrected(self._random(repeats))
 
-    def factors(self, repeats: int, rows: np.ndarray) -> np.ndarray:
-        """(repeats · S, rows) what the same corrections multiply open items' error chances by."""
+    def chances(self, blind: np.ndarray, rows: np.ndarray, repeats: int) -> np.ndarray:
+        """(repeats · S, rows, K) open items' ``blind`` probabilities, as `sample` corrects them."""
         labels, bands = self.places[:, rows]
-        return np.concatenate(self._factors(self._random(repeats))[..., labels, bands])
+        chosen = np.eye(blind.shape[2])[labels]
+        factors = self._factors(self._random(repeats))[..., labels, bands, None]
+        errors = np.concatenate(blind[:, rows].clip(_LEAST) * (1 - chosen) * factors)
+        errors /= np.maximum(errors.sum(axis=2, keepdims=True), 1)
+        return errors + chosen * (1 - errors.sum(axis=2, keepdims=True)).clip(0)
 
     def _random(self, repeats: int) -> np.ndarray:
         """(repeats, S, K, 2) corrections from the posterior."""

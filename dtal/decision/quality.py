@@ -56,16 +56,10 @@ def possible_chances(assessment: Assessment, rows: np.ndarray, count: int) -> np
     if (blind := assessment.without_own_gold()) is None:
         return None
     labels, loss, gold = assessment.labels, assessment.state.loss, assessment.state.data.gold
-    draws, eye = with_blind_spots(blind[1], gold), np.eye(len(loss))
-    repeats = -(-count // len(draws))
-    factors = Discrepancy.of(draws, labels, gold, loss).factors(repeats, rows)
-    chosen = eye[labels[rows]]
-    errors = (
-        np.tile(draws[:, rows].clip(1e-12), (repeats, 1, 1)) * (1 - chosen) * factors[..., None]
-    )
-    errors /= np.maximum(errors.sum(axis=2, keepdims=True), 1)
-    chances = errors + chosen * (1 - errors.sum(axis=2, keepdims=True)).clip(0)
-    return np.where(gold[rows, None] == NO_GOLD, chances, eye[gold[rows]])
+    draws = with_blind_spots(blind[1], gold)
+    doubt = Discrepancy.of(draws, labels, gold, loss)
+    chances = doubt.chances(draws, rows, -(-count // len(draws)))
+    return np.where(gold[rows, None] == NO_GOLD, chances, np.eye(len(loss))[gold[rows]])
 
 
 def interval(values: np.ndarray, level: float) -> tuple[float, float]:
