@@ -5,6 +5,11 @@ well as a good crowd does, and with a looser fit of each annotator it explains t
 consensus is what the votes say, so for a model with a ``link`` the vote shares count as a sample
 of its classes. That sample fades with the square of an item's votes. Features anchor the classes by
 themselves, and better: single votes overstate a rare class.
+
+Where annotators favour different classes, one class and unequal abilities explain that too, and in
+a small pool the mode often lies there, at the edge of a wide posterior. So a point estimate, and
+the Laplace approximation around it, get a ``firm`` anchor that does not fade. Samplers weigh that
+edge rightly, and to them it would only make the shares seem known.
 """
 
 from dataclasses import dataclass
@@ -18,6 +23,8 @@ from dtal.inference.likelihood import Draw, has_link, log_truth
 from dtal.models.base import LabelModel
 
 _ITEMS_EACH = 10  # the pull toward one class grows with the annotators, and not with their votes
+_FIRM = 100  # the items that a firm anchor is worth
+_DIVIDED = 0.1  # the `partiality` at which it is worth them all
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +36,7 @@ class Anchor:
     item: Batch
 
     @classmethod
-    def of(cls, model: LabelModel, batch: Batch) -> "Anchor | None":
+    def of(cls, model: LabelModel, batch: Batch, firm: bool = False) -> "Anchor | None":
         """None without a link or votes, with features, and after an earlier job."""
         if not has_link(model) or batch.truth_x.shape[1] or batch.earlier:
             return None
@@ -42,8 +49,24 @@ class Anchor:
         inverse = 1 / np.maximum(votes, 1)
         each = weights * inverse / items
         size = each @ inverse * min(items, _ITEMS_EACH * (batch.annotators - 1))
+        if firm:
+            size = max(size, min(items, _FIRM * min(partiality(crowd) / _DIVIDED, 1)))
         item = crowd.take_votes(slice(0)).take(np.arange(1))
         return cls(model, torch.tensor(size * (each @ tally)), item)
 
     def log_density(self, draw: Draw) -> Tensor:
         return self.counts @ log_truth(self.model, draw, self.item).flatten()
+
+
+def partiality(batch: Batch) -> float:
+    """The share of the votes' variance that is due to who gave them: Cramér's V², less chance."""
+    classes, k = batch.crowd.leans[batch.label], batch.classes
+    weights = None if batch.weights is None else batch.weights[batch.item][classes >= 0]
+    cells = (batch.annotator * k + classes)[classes >= 0]
+    table = np.bincount(cells, weights, batch.annotators * k).reshape(-1, k)
+    table = table[table.any(axis=1)][:, table.any(axis=0)]
+    if min(table.shape) < 2:
+        return 0.0
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    excess = ((table - expected) ** 2 / expected).sum() / (table.shape[1] - 1) - (len(table) - 1)
+    return max(excess, 0) / max(table.sum() - len(table), 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,8 @@ def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int, refin
     with isolated(0):
         batch = fit.batch(model, data if fit.arranged is None else fit.arranged[0])
         mode = {name: np.asarray(value[0, 0]) for name, value in fit.latent.items()}
-        objective = Objective(model, batch, mode, workload=fit.workload, overlap=fit.overlap)
+        posterior = partial(Objective, model, batch, mode, None, False, fit.workload, fit.overlap)
+        objective = posterior(point=True)
         if not _reproduces(objective, fit):  # it was stored under another prior
             objective.origin = fit_map(objective).theta[0, 0]
             fit.cache.pop("laplace", None)
@@ -77,7 +79,7 @@ def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int, refin
         if refine:
             # Chains that get the same pushes end alike, so one seed would give all fits one error.
             with working("drawing"), isolated(int(np.count_nonzero(batch.label))):
-                theta = refined(objective, fit.cache["laplace"], theta)
+                theta = refined(posterior(), fit.cache["laplace"], theta)
         return over(lambda one: objective.trace(one).draw, theta)
 
 

@@ -39,6 +39,7 @@ FITTERS: dict[str, Callable[..., Result]] = {
     "svi": fit_svi,
     "nuts": fit_nuts,
 }
+_POINTS = "em", "map"
 _CHECKED_DRAWS = 8
 _ROUNDS = 3  # from a cold start, how often the classifier and the label model take turns
 
@@ -167,7 +168,7 @@ def estimate(
 def _check_options(method: str, flat_prior: bool, options: dict[str, Any]) -> None:
     if method not in FITTERS:
         raise InputError(f"There is no method {method!r}. Choose from {listing(FITTERS)}.")
-    if flat_prior and method not in ("em", "map"):
+    if flat_prior and method not in _POINTS:
         raise InputError(f"flat_prior works with em and map; {method} needs a proper prior.")
     known = list(inspect.signature(FITTERS[method]).parameters)[1:]
     for name, value in options.items():
@@ -187,12 +188,11 @@ def _run(
 ) -> Estimate:
     classifier, held_out = (None, None) if start is None else (start.classifier, start.held_out)
     batch = make_batch(model, data, data.annotators, held_out)
-    if start is None:
-        objective = Objective(model, batch, flat_prior=flat_prior)
-    else:
+    values = slots = None
+    if start is not None:
         values = {name: np.asarray(v.mean(axis=(0, 1))) for name, v in start.latent.items()}
         slots = np.append(start.annotators.get_indexer(data.annotators), -1)
-        objective = Objective(model, batch, values, slots, flat_prior)
+    objective = Objective(model, batch, values, slots, flat_prior, point=method in _POINTS)
     fit = estimate_from(objective, fitter(objective), method, data, batch)
     return replace(fit, classifier=classifier, held_out=held_out)
 

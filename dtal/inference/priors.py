@@ -99,8 +99,12 @@ class Priors:
         batch: Batch,
         workload: np.ndarray | None = None,
         overlap: float | None = None,
+        point: bool = False,
     ) -> "Priors":
-        """``workload`` and ``overlap`` replace the batch's own, to keep an earlier fit's prior."""
+        """``workload`` and ``overlap`` replace the batch's own, to keep an earlier fit's prior.
+
+        The priors of a ``point`` estimate have a firm `Anchor`.
+        """
         if workload is None or overlap is None:
             own_workload, own_overlap = _sizes(batch)
             workload = own_workload if workload is None else workload
@@ -119,7 +123,7 @@ class Priors:
             float(overlap),
         )
         truth = replace(vote, features=batch.truth_x.shape[1])
-        return cls(model, truth, vote, crowd, Anchor.of(model, batch))
+        return cls(model, truth, vote, crowd, Anchor.of(model, batch, point))
 
     def panel(self) -> Params:
         """The prior of what the user declared about annotators."""

@@ -71,7 +71,8 @@ def fit_stream(
         check_suits(resolved := model_for(data, model), data)
         with isolated(check_seed(seed)):
             batch = make_batch(resolved, data, known, None)
-            objective = Objective(resolved, batch, workload=np.append(spool.workload, 0))
+            workload = np.append(spool.workload, 0)
+            objective = Objective(resolved, batch, workload=workload, point=True)
             objective.stream(_Minibatches(spool, resolved), spool.items, spool.workload.sum())
             fit = estimate_from(objective, fit_map(objective), "map", data, batch)
         labels = pd.concat(Posterior(resolved, part, fit).labels() for part in spool)

@@ -48,13 +48,14 @@ class Objective:
         flat_prior: bool = False,
         workload: np.ndarray | None = None,
         overlap: float | None = None,
+        point: bool = False,
     ) -> None:
         """``start`` holds earlier values by site; ``slots`` maps annotators to their old rows.
 
-        ``workload`` and ``overlap`` are as for `Priors.of`.
+        ``workload``, ``overlap`` and ``point`` are as for `Priors.of`.
         """
         self.model, self.flat_prior = model, flat_prior
-        self.priors = Priors.of(model, batch, workload, overlap)
+        self.priors = Priors.of(model, batch, workload, overlap, point)
         labelled = (batch.vote_counts > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
         jobs = [self.batch, *batch.earlier]
