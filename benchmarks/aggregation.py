@@ -6,6 +6,7 @@ Name the parts to run, or none for all.
 import warnings
 from argparse import Namespace
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -104,22 +105,44 @@ def one_class(args: Namespace) -> None:
     show(rows, ["accuracy", "log loss"])
 
 
+def _against_the_vote(crowd: dtal.LabelData) -> dict[str, float]:
+    """The default's lead with no gold, whether it is far behind, and whether it then warned."""
+    data, truth = crowd.without_gold(), crowd.gold
+    with warnings.catch_warnings(record=True, action="always") as raised:
+        ours = measures(dtal.fit(data).probabilities, truth)
+    lead = pd.Series(ours) - pd.Series(measures(vote_share(data), truth))
+    behind = lead["accuracy"] < -0.05
+    warned = any(each.category is dtal.MisfitWarning for each in raised)
+    more = {"items": len(truth), "over .05 behind": behind, "and warned": behind and warned}
+    return lead[["accuracy", "log loss"]].to_dict() | more
+
+
+def _show_leads(rows: list[dict[str, object]], *keys: str) -> None:
+    table = pd.DataFrame(rows)
+    for key in keys:
+        both = pd.concat([table, table.assign(**{key: "all"})])
+        print(both.groupby(key, sort=False).mean(numeric_only=True).round(3), flush=True)
+
+
+def thinned(args: Namespace) -> None:
+    """Small jobs cut from the real crowds, with no features, on seeds that chose no setting."""
+    rows = []
+    for name in CROWDS:
+        data = load(name)
+        for items, each, seed in product((100, 300), (3, 5), range(100, 100 + args.seeds)):
+            rng = np.random.default_rng([seed, items, each])
+            kept = rng.permutation(np.flatnonzero(data.vote_counts))[:items]
+            votes = data.votes().iloc[rng.permutation(np.flatnonzero(np.isin(data.item, kept)))]
+            small = dtal.read_labels(votes.groupby("item").head(each), classes=data.classes)
+            small = replace(small, gold=data.gold[data.items.get_indexer(small.items)])
+            rows.append({"crowd": name} | _against_the_vote(small) | {"items": items})
+    _show_leads(rows, "crowd", "items")
+
+
 def simulated(args: Namespace) -> None:
     """The default against the vote share, on 300 random crowds that no setting was chosen on."""
-    rows = []
-    for seed in range(5000, 5300):
-        crowd = load(str(seed))
-        data, truth = crowd.without_gold(), crowd.gold
-        with warnings.catch_warnings(record=True, action="always") as raised:
-            ours = measures(dtal.fit(data).probabilities, truth)
-        lead = pd.Series(ours) - pd.Series(measures(vote_share(data), truth))
-        behind = lead["accuracy"] < -0.05
-        warned = any(each.category is dtal.MisfitWarning for each in raised)
-        more = {"items": len(truth), "over .05 behind": behind, "and warned": behind and warned}
-        rows.append(lead[["accuracy", "log loss"]].to_dict() | more)
-    table = pd.DataFrame(rows)
-    print(pd.concat([table, table.assign(items="all")]).groupby("items").mean().round(3))
+    _show_leads([_against_the_vote(load(str(seed))) for seed in range(8000, 8300)], "items")
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [no_gold, some_gold, one_class, simulated], seeds=8)
+    run_parts(__doc__, [no_gold, some_gold, one_class, thinned, simulated], seeds=8)
