@@ -8,8 +8,8 @@ themselves, and better: single votes overstate a rare class.
 
 Where annotators favour different classes, one class and unequal abilities explain that too, and in
 a small pool the mode often lies there, at the edge of a wide posterior. So a point estimate, and
-the Laplace approximation around it, get a ``firm`` anchor that does not fade. Samplers weigh that
-edge rightly, and to them it would only make the shares seem known.
+the Laplace approximation around it, get a ``firm`` anchor that does not fade. Samplers keep the
+fading one, since a firm one would make the shares seem known.
 """
 
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class Anchor:
         inverse = 1 / np.maximum(votes, 1)
         each = weights * inverse / items
         size = each @ inverse * min(items, _ITEMS_EACH * (batch.annotators - 1))
-        if firm:
+        if firm and size < _FIRM:
             size = max(size, min(items, _FIRM * min(partiality(crowd) / _DIVIDED, 1)))
         item = crowd.take_votes(slice(0)).take(np.arange(1))
         return cls(model, torch.tensor(size * (each @ tally)), item)

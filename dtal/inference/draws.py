@@ -68,7 +68,9 @@ def _around(model: LabelModel, data: LabelData, fit: Estimate, count: int, refin
     with isolated(0):
         batch = fit.batch(model, data if fit.arranged is None else fit.arranged[0])
         mode = {name: np.asarray(value[0, 0]) for name, value in fit.latent.items()}
-        posterior = partial(Objective, model, batch, mode, None, False, fit.workload, fit.overlap)
+        posterior = partial(
+            Objective, model, batch, mode, workload=fit.workload, overlap=fit.overlap
+        )
         objective = posterior(point=True)
         if not _reproduces(objective, fit):  # it was stored under another prior
             objective.origin = fit_map(objective).theta[0, 0]
