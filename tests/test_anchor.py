@@ -77,3 +77,9 @@ def test_partiality_counts_an_item_as_often_as_its_weight():
     half = dtal.read_labels(data.votes().query("item < 50"), classes=data.classes)
     weighted = replace(data, weights=1.0 * (data.items < 50))
     assert partiality(batch_of(weighted)) == pytest.approx(partiality(batch_of(half)))
+
+
+def test_partiality_takes_a_score_as_the_class_that_it_leans_to():
+    data = partial_crowd(2).without_gold()
+    scored = dtal.fit(replace(data, label=0.2 + 0.6 * data.label), "gaussian").predictive.batch
+    assert scored.scores and partiality(scored) == partiality(batch_of(data))

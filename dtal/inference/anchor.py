@@ -60,7 +60,7 @@ class Anchor:
 
 def partiality(batch: Batch) -> float:
     """The share of the votes' variance that is due to who gave them: Cramér's V², less chance."""
-    classes, k = batch.crowd.leans[batch.label], batch.classes
+    classes, k = batch.leaning(batch.label), batch.classes
     weights = None if batch.weights is None else batch.weights[batch.item][classes >= 0]
     cells = (batch.annotator * k + classes)[classes >= 0]
     table = np.bincount(cells, weights, batch.annotators * k).reshape(-1, k)

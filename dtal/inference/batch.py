@@ -198,9 +198,13 @@ class Batch:
         np.add.at(signatures, self.item, pd.util.hash_array(votes))
         return signatures
 
+    def leaning(self, labels: np.ndarray) -> np.ndarray:
+        """(V,) the class that each of these votes leans to, or a negative number for none."""
+        return (labels > 0.5) * 1 if self.scores else self.crowd.leans[labels]
+
     def tally(self, labels: np.ndarray) -> np.ndarray:
         """(N, K) each item's count of these votes for each class."""
-        classes = (labels > 0.5) * 1 if self.scores else self.crowd.leans[labels]
+        classes = self.leaning(labels)
         cells = (self.item * self.classes + classes)[classes >= 0]
         return np.bincount(cells, minlength=len(self) * self.classes).reshape(-1, self.classes)
 
