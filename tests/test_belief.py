@@ -185,6 +185,14 @@ def test_remembered_rows_and_small_blocks_change_nothing(point, monkeypatch):
         quick.probabilities[0] = 0
 
 
+def test_a_loaded_point_is_conditioned_as_the_fitted_one_is(point, tmp_path):
+    replace(point, estimate=replace(point.estimate)).save(tmp_path / "fit.npz")
+    gold = dict.fromkeys(range(20), 0)
+    expected = point.condition(gold=gold).belief(8).probabilities
+    found = dtal.load(tmp_path / "fit.npz").condition(gold=gold).belief(8).probabilities
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 def test_a_model_that_branches_on_a_value_has_the_same_belief(crowd):
     class Branching(Bernoulli):
         def vote(self, params, *rest):

@@ -164,6 +164,15 @@ def test_a_posterior_leaves_nothing_on_the_gpu(crowd):
 
 
 @gpu
+def test_a_belief_after_new_labels_is_the_same_whenever_it_is_drawn(crowd):
+    early, late = (dtal.fit(crowd.without_gold(), device="cuda") for _ in range(2))
+    early.belief(8)
+    gold = dict.fromkeys(range(20), 0)
+    beliefs = (fit.condition(gold=gold).belief(8).probabilities for fit in (early, late))
+    np.testing.assert_allclose(*beliefs, atol=1e-3)
+
+
+@gpu
 def test_a_gpu_that_is_not_there(crowd):
     with pytest.raises(dtal.InputError, match="cannot use the device 'cuda:99'"):
         dtal.fit(crowd, device="cuda:99")

@@ -221,6 +221,9 @@ class Posterior:
         data, fit = with_labels(self.data, votes, gold), self.estimate
         if len(fit) > 1:
             fit = reweighted(self.model, fit, self.data, data)
+        elif fit.arranged is None:  # loaded, or from a GPU; its draws need the labels it has seen
+            fit = replace(fit, arranged=(self.data, self.predictive.batch))
+            fit.cache.update(self.estimate.cache)
         return Posterior(self.model, data, fit)
 
     def to_arviz(self) -> Any:
