@@ -81,6 +81,8 @@ def test_the_estimator_takes_an_array_after_a_dataframe(crowd):
 
 @pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
 def test_joblibs_other_backends_give_the_same_replays(crowd, backend):
+    if backend == "multiprocessing" and torch.cuda.is_available():
+        pytest.skip("beside a GPU, torch takes no gradients in a forked process")
     alone = dtal.simulate(crowd, "voi", budget=30, seeds=2)
     with joblib.parallel_config(backend=backend):
         shared = dtal.simulate(crowd, "voi", budget=30, seeds=2, jobs=2)
