@@ -12,7 +12,7 @@ from dtal.data.labels import LabelData
 from dtal.data.limits import check_seed
 from dtal.errors import InputError
 from dtal.inference import likelihood as lk
-from dtal.inference.fitting import estimate
+from dtal.inference.estimating import estimate
 from dtal.inference.isolation import evaluating
 from dtal.inference.resolving import ModelLike, model_for
 from dtal.models.base import LabelModel

@@ -7,7 +7,7 @@ import numpy as np
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.decision.policy import Memory
 from dtal.inference.estimate import Estimate
-from dtal.inference.fitting import estimate
+from dtal.inference.estimating import estimate
 from dtal.inference.posterior import Posterior
 from dtal.models.base import LabelModel
 

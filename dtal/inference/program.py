@@ -19,7 +19,7 @@ from dtal.errors import InputError, ModelError
 from dtal.inference import likelihood as lk
 from dtal.inference.arranging import make_batch
 from dtal.inference.batch import Batch, wants_held_out
-from dtal.inference.fitting import estimate
+from dtal.inference.estimating import estimate
 from dtal.inference.isolation import evaluating, in_float64
 from dtal.inference.priors import TRUTH_PREFIX, Priors, prior_centre
 from dtal.inference.resolving import ModelLike, check_suits, model_for

@@ -14,9 +14,10 @@ from dtal.data.limits import check_seed
 from dtal.errors import ConvergenceWarning, warn
 from dtal.inference.arranging import make_batch
 from dtal.inference.batch import Batch
+from dtal.inference.estimating import estimate_from
 from dtal.inference.fitters.objective import Objective
 from dtal.inference.fitters.optimizers import fit_map
-from dtal.inference.fitting import estimate_from, warn_of_misfit
+from dtal.inference.fitting import warn_of_misfit
 from dtal.inference.isolation import isolated, one_blas_thread
 from dtal.inference.posterior import Posterior
 from dtal.inference.resolving import ModelLike, check_suits, model_for
