@@ -8,11 +8,13 @@ from argparse import Namespace
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from common import APART, load
 from measure import ask_peer, run_parts
+from workloads import batched_crowd
 
 import dtal
 
@@ -114,6 +116,7 @@ def _against_the_vote(crowd: dtal.LabelData) -> dict[str, float]:
     behind = lead["accuracy"] < -0.05
     warned = any(each.category is dtal.MisfitWarning for each in raised)
     more = {"items": len(truth), "over .05 behind": behind, "and warned": behind and warned}
+    more["warned"] = warned
     return lead[["accuracy", "log loss"]].to_dict() | more
 
 
@@ -144,5 +147,20 @@ def simulated(args: Namespace) -> None:
     _show_leads([_against_the_vote(load(str(seed))) for seed in range(8000, 8300)], "items")
 
 
+def batched(args: Namespace) -> None:
+    """Crowds that work in batches, with and without the rival fit, on seeds that chose nothing."""
+    rows = []
+    for design, seed in product(("sorted", "shuffled", "escalated"), range(1000, 1300)):
+        table, truth, classes = batched_crowd(seed, design)
+        data = dtal.read_labels(
+            table, pd.DataFrame(index=range(len(truth))), classes=range(classes)
+        )
+        rows.append({"design": design} | _against_the_vote(replace(data, gold=truth)))
+        with patch("dtal.inference.fitting.reconsidered", lambda first, *_: first):
+            lead = _against_the_vote(replace(data, gold=truth))
+        rows.append({"design": f"{design}, no rival"} | lead)
+    _show_leads(rows, "design")
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, [no_gold, some_gold, one_class, thinned, simulated], seeds=8)
+    run_parts(__doc__, [no_gold, some_gold, one_class, thinned, simulated, batched], seeds=8)

@@ -65,6 +65,39 @@ def any_crowd(seed: int) -> tuple[pd.DataFrame, np.ndarray, int]:
     return pd.DataFrame({"task": task, "worker": worker, "label": label}), truth, int(k)
 
 
+def batched_crowd(seed: int, design: str) -> tuple[pd.DataFrame, np.ndarray, int]:
+    """As `any_crowd`, but teams take the items in batches.
+
+    The pool is ``shuffled``, or wholly or partly ``sorted`` by class. If ``escalated``, it is
+    shuffled, and better annotators also see the items with split votes, or a vote for one class.
+    """
+    rng = np.random.default_rng([seed, 1])
+    k, items = rng.choice([2, 2, 2, 3, 5]), rng.choice([100, 300, 1000, 3000])
+    size, each = rng.choice([6, 12, 30, 100]), rng.choice([2, 3, 3, 5])
+    truth = rng.choice(k, items, p=rng.dirichlet(np.full(k, rng.choice([2, 10]))))
+    edge = rng.uniform(0.35, 0.85)
+    ability = (np.log(1 + k * edge / (1 - edge)) + rng.normal(0, 0.4, size + 3)).clip(0)
+    ability[size:] += 1
+    bias = rng.normal(0, rng.choice([0, 0.4, 0.8]), (size + 3, k))
+    ease = np.exp(rng.normal(0, rng.choice([0, 0.5]), items))
+    if design == "sorted":
+        truth, loose = np.sort(truth), rng.random(items) < rng.choice([0, 0.3, 0.6])
+        truth[loose] = rng.permutation(truth[loose])
+    batches = rng.choice([4, 10, 30])
+    who = rng.random((batches, size)).argsort()[np.arange(items) * batches // items, :each]
+    who = np.hstack([who, np.tile(size + np.arange(rng.choice([1, 1, 2, 3])), (items, 1))])
+    logits = (ease[:, None] * ability[who])[..., None] * np.eye(k)[truth, None] + bias[who]
+    label = (logits + rng.gumbel(size=logits.shape)).argmax(axis=2)
+    asked = np.tile(np.arange(who.shape[1]) < each, (items, 1))
+    if design == "escalated":
+        first = label[:, : rng.choice([1, min(each, 2), each])]
+        signal = first != first[:, :1] if first.shape[1] > 1 and rng.random() < 0.5 else first == 1
+        asked[:, first.shape[1] :] = False
+        asked[:, each:] = signal.any(axis=1, keepdims=True)
+    table = {"task": asked.nonzero()[0], "worker": who[asked], "label": label[asked]}
+    return pd.DataFrame(table), truth, int(k)
+
+
 def crowd(kind: str, *sizes: int) -> tuple[pd.DataFrame, pd.Series]:
     """``noisy`` or ``easy`` with items, annotators and classes, or a real crowd by its name."""
     if sizes:

@@ -103,3 +103,12 @@ def cli():
         return result
 
     return run
+
+
+def in_batches(truth, seed=0):
+    """Each 60 items go to three of 40 simulated annotators, 80% of whose votes are right."""
+    rng, item, k = np.random.default_rng(seed), np.arange(len(truth)).repeat(3), truth.max() + 1
+    who = rng.random((len(truth) // 60 + 1, 40)).argsort()[np.arange(len(truth)) // 60, :3].ravel()
+    label = (truth[item] + (rng.random(len(item)) > 0.8) * rng.integers(1, k, len(item))) % k
+    votes = pd.DataFrame({"item": item, "annotator": who, "label": label})
+    return replace(dtal.read_labels(votes), gold=truth)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import Glad, make_crowd, make_items
+from conftest import Glad, in_batches, make_crowd, make_items
 
 import dtal
 
@@ -143,6 +143,13 @@ def test_a_network_stays_where_it_is(crowd, home):
 def test_a_posterior_serves_on_either_device(crowd, device, role):
     data = some_gold(crowd)
     assert_same_fit(data, tolerance=1e-8, **{role: dtal.fit(data, device=device)})
+
+
+@gpu
+def test_a_sorted_pool():
+    with pytest.warns(dtal.DataWarning, match="different classes"):
+        posterior = assert_same_fit(in_batches(np.arange(600) // 300).without_gold(), within=0.05)
+    assert posterior.estimate.tilt is not None
 
 
 @gpu

@@ -1,11 +1,13 @@
 """When a policy refits its label model, and what it does in between."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.decision.policy import Memory
+from dtal.inference.caseloads import reconsidered
 from dtal.inference.estimate import Estimate
 from dtal.inference.estimating import estimate
 from dtal.inference.posterior import Posterior
@@ -56,13 +58,19 @@ def refreshed(
         now, then = int(size.sum()), int(before.sum())
         young = earlier.classifier is not None and now in _YOUNG
         doubtful = young or now.bit_length() > then.bit_length()
-    fit = refit(method, earlier)
+
+    def afresh(by: str) -> Estimate:
+        first = Posterior(model, training, refit(by, None))
+        return reconsidered(first, partial(refit, by), seed).estimate
+
+    fit = afresh(method) if earlier is None else refit(method, earlier)
     if doubtful:
         # The first few votes can favour a mode where the classes are swapped, and warm starts
         # would stay in it however many votes came later. A classifier that was trained in a mode
         # holds the fit there more firmly still. So a fresh start gets to compete.
         warm = fit if method == "map" else refit("map", earlier)
-        cold = refit("map", None)
-        if cold.history[-1] > warm.history[-1] + _CLEARLY:
+        cold = afresh("map")
+        tilted = warm.tilt is not None or cold.tilt is not None  # which no density can judge
+        if tilted or cold.history[-1] > warm.history[-1] + _CLEARLY:
             fit = refit(method, cold)
     return Posterior(model, data, fit), Memory(fit, {"fitted_on": size})

@@ -12,7 +12,7 @@ the Laplace approximation around it, get a ``firm`` anchor that does not fade. S
 fading one, since a firm one would make the shares seem known.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -51,7 +51,7 @@ class Anchor:
         size = each @ inverse * min(items, _ITEMS_EACH * (batch.annotators - 1))
         if firm and size < _FIRM:
             size = max(size, min(items, _FIRM * min(partiality(crowd) / _DIVIDED, 1)))
-        item = crowd.take_votes(slice(0)).take(np.arange(1))
+        item = replace(crowd.take_votes(slice(0)).take(np.arange(1)), tilt=None)
         return cls(model, torch.tensor(size * (each @ tally)), item)
 
     def log_density(self, draw: Draw) -> Tensor:

@@ -26,6 +26,7 @@ def make_batch(
     known: Any,
     held_out: np.ndarray | None,
     scaling: np.ndarray | None = None,
+    tilt: np.ndarray | None = None,
 ) -> Batch:
     """Arrange data for a model fitted on the annotators ``known``; others share a last slot."""
     jobs, earlier = [], data.earlier
@@ -39,7 +40,7 @@ def make_batch(
         logits = np.zeros_like(job.log_prior) if job.held_out is None else job.held_out
         batch = _arranged(model, past, crowd, None if held_out is None else logits)
         batches.append(replace(batch, fixed_prior=job.log_prior))
-    batch = replace(_arranged(model, data, crowd, held_out), earlier=tuple(batches))
+    batch = replace(_arranged(model, data, crowd, held_out), earlier=tuple(batches), tilt=tilt)
     vars(batch)["vote_counts"] = data.vote_counts  # or the cached property would count them again
     return batch
 

@@ -56,6 +56,7 @@ class Batch:
         vote_values: (V, F) each vote's own features.
         fixed_prior: (N, K) log p(z | x) for an earlier job's items, in place of the truth model.
         earlier: earlier jobs' items, which only a fit uses.
+        tilt: (N, K) added to the truth model's logits; see `dtal.inference.caseloads`.
     """
 
     classes: int
@@ -72,6 +73,7 @@ class Batch:
     vote_values: np.ndarray
     fixed_prior: np.ndarray | None = None
     earlier: tuple["Batch", ...] = ()
+    tilt: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.gold)
@@ -83,6 +85,11 @@ class Batch:
     @property
     def answers(self) -> int:
         return len(self.crowd.leans)
+
+    @property
+    def alike(self) -> bool:
+        """Whether one prior of the classes serves all items."""
+        return not self.truth_x.shape[1] and self.fixed_prior is None and self.tilt is None
 
     @property
     def few_contexts(self) -> bool:
@@ -288,6 +295,7 @@ class Batch:
             self.crowd,
             self.vote_values[votes],
             None if self.fixed_prior is None else self.fixed_prior[rows],
+            tilt=None if self.tilt is None else self.tilt[rows],
         )
 
 

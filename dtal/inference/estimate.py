@@ -31,6 +31,7 @@ class Estimate:
         workload, overlap: those of the `Space` that set the units of ``latent``.
         classifier, held_out: the cross-fitted classifier and its (N, K) logits, if used.
         scaling: what the vote features were standardised by, if used.
+        tilt: (N, K) what its voters add to each item's class logits, if used.
         arranged: the fitted data with its batch, which is costly to build twice. Never stored.
         cache: what was derived from these values: a point's Laplace approximation, and draws.
     """
@@ -49,6 +50,7 @@ class Estimate:
     arranged: tuple[LabelData, Batch] | None = None
     scaling: np.ndarray | None = None
     overlap: float | None = None
+    tilt: np.ndarray | None = None
     cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -104,4 +106,4 @@ class Estimate:
                 return self.arranged[1]
             if (batch := relabelled(model, *self.arranged, data)) is not None:
                 return batch
-        return make_batch(model, data, self.annotators, self.held_out, self.scaling)
+        return make_batch(model, data, self.annotators, self.held_out, self.scaling, self.tilt)

@@ -92,7 +92,8 @@ def run_fitter(
     fitter: Callable[[Objective], Result],
 ) -> Estimate:
     classifier, held_out = (None, None) if start is None else (start.classifier, start.held_out)
-    batch = make_batch(model, data, data.annotators, held_out)
+    tilt = None if start is None else start.tilt
+    batch = make_batch(model, data, data.annotators, held_out, tilt=tilt)
     values = slots = None
     if start is not None:
         values = {name: np.asarray(v.mean(axis=(0, 1))) for name, v in start.latent.items()}
@@ -124,6 +125,7 @@ def estimate_from(
         history=np.array(result.history),
         problem=result.problem,
         diverging=result.diverging,
+        tilt=batch.tilt,
         scaling=batch.crowd.scaling if batch.crowd.vote_features else None,
         arranged=(data, batch) if current_device().type == "cpu" else None,
     )

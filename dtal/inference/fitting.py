@@ -8,14 +8,14 @@ from dtal.data.limits import check_seed
 from dtal.errors import ConvergenceWarning, DataWarning, InputError, MisfitWarning, warn
 from dtal.inference import misfit
 from dtal.inference.arranging import as_seen
+from dtal.inference.caseloads import reconsidered
 from dtal.inference.earlier import after, record_of
+from dtal.inference.estimate import Estimate
 from dtal.inference.estimating import estimate, run_fitter
 from dtal.inference.fitters.starting import fit_to_vote
 from dtal.inference.isolation import isolated
-from dtal.inference.posterior import Posterior
+from dtal.inference.posterior import CHECKED_DRAWS, Posterior, quick_probabilities
 from dtal.inference.resolving import ModelLike, model_for
-
-_CHECKED_DRAWS = 8
 
 
 def fit(
@@ -50,9 +50,10 @@ def fit(
 
     Warns:
         ConvergenceWarning: if the fitter stopped early.
-        DataWarning: if the votes cannot show how reliable the annotators are.
+        DataWarning: if the votes cannot show how reliable the annotators are, or if they seem to
+            have been given different classes.
         MisfitWarning: if the model is far from the plain vote, puts nearly all items in one
-            class, or fails its predictive check.
+            class, seems to take caseloads for biases, or fails its predictive check.
     """
     seed = check_seed(seed, -(2**63)) % 2**64
     resolved = model_for(data, getattr(prior, "model", None) if model is None else model)
@@ -63,10 +64,23 @@ def fit(
     if start is not None:
         if start.data.classes != data.classes:
             raise InputError("The posterior to start from was fitted to other classes.")
-        earlier = start.estimate
+        earlier = replace(start.estimate, tilt=None)
         if not (start.data.features is data.features and start.data.items.equals(data.items)):
             earlier = replace(earlier, classifier=None, held_out=None, arranged=None)
-    result = estimate(data, resolved, method, seed, earlier, flat_prior, device, **options)
+
+    def refit(origin: Estimate | None) -> Estimate:
+        return estimate(data, resolved, method, seed, origin, flat_prior, device, **options)
+
+    signs = _signs(posterior := Posterior(resolved, data, refit(earlier)))
+    if "caseloads" in signs:
+        signs = _signs(posterior := reconsidered(posterior, refit, seed, device))
+    if (result := posterior.estimate).tilt is not None:
+        warn(
+            "The annotators seem to have been given different classes, as when a sorted pool goes "
+            "out in batches, so each item's probabilities also rest on who voted on it. Shuffle "
+            "the items of the next job.",
+            DataWarning,
+        )
     if (
         data.earlier is None
         and len(data.item)
@@ -81,13 +95,13 @@ def fit(
         more = "draws and warmup" if method == "nuts" else "steps"
         message = f"The {method} fit has not converged: {result.problem}. Give it more {more}."
         warn(message, ConvergenceWarning)
-    return _checked(Posterior(resolved, data, result), seed, device, flat_prior)
+    return _warned(posterior, signs, seed, device, flat_prior) if signs else posterior
 
 
 def _signs(posterior: Posterior) -> dict[str, str]:
-    few = replace(posterior.predictive, most=_CHECKED_DRAWS)
-    chances = posterior.probabilities if len(posterior.estimate) == 1 else few.probabilities()
-    return misfit.against_the_vote(posterior.data, chances) | misfit.against_replicates(few)
+    few, chances = replace(posterior.predictive, most=CHECKED_DRAWS), quick_probabilities(posterior)
+    signs = misfit.against_the_vote(posterior.data, chances) | misfit.against_replicates(few)
+    return signs | misfit.against_caseloads(few.batch, chances)
 
 
 def warn_of_misfit(posterior: Posterior) -> None:
@@ -95,11 +109,11 @@ def warn_of_misfit(posterior: Posterior) -> None:
         warn(misfit.message(signs), MisfitWarning)
 
 
-def _checked(posterior: Posterior, seed: int, device: str, flat_prior: bool) -> Posterior:
+def _warned(
+    posterior: Posterior, signs: dict[str, str], seed: int, device: str, flat_prior: bool
+) -> Posterior:
     """Warn of a misfit. A mode with one class, which also fails its check, is set aside."""
     data, model, fit = posterior.data, posterior.model, posterior.estimate
-    if not (signs := _signs(posterior)):
-        return posterior
     if {"one class", "check"} <= set(signs) and len(fit) == 1 and (data.gold == NO_GOLD).all():
         with isolated(seed, device):
             fit = run_fitter(

@@ -162,7 +162,8 @@ def log_truth(model: LabelModel, draw: Draw, batch: Batch) -> Tensor:
         return torch.tensor(batch.fixed_prior).T
     k = batch.classes
     distribution = call(model.truth, "truth", (draw.truth, batch.x), (len(batch),), "items,", k)
-    return log_probs(distribution, k, 1)
+    prior = log_probs(distribution, k, 1)
+    return prior if batch.tilt is None else (prior + torch.tensor(batch.tilt).T).log_softmax(0)
 
 
 def _misleading(model: LabelModel, draw: Draw, prior: Tensor, known: Tensor) -> Tensor:

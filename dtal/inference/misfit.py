@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from dtal.data.labels import NO_GOLD, LabelData
+from dtal.inference.batch import Batch
 from dtal.inference.isolation import isolated
+from dtal.inference.overruling import PlainVote
 from dtal.inference.predictive import Predictive
 from dtal.inference.sampling import sample_votes
 
@@ -60,6 +62,15 @@ def _tally(data: LabelData, rows: np.ndarray) -> np.ndarray:
     theirs = np.flatnonzero((place >= 0)[votes.item])
     cells = place[votes.item[theirs]] * k + votes.label[theirs]
     return np.bincount(cells, minlength=len(rows) * k).reshape(-1, k)
+
+
+def against_caseloads(batch: Batch, probabilities: np.ndarray) -> dict[str, str]:
+    if not PlainVote.of(batch).against_caseloads(probabilities):
+        return {}
+    return {
+        "caseloads": "it takes annotators to be biased who may just have been given different "
+        "classes, as when a sorted pool goes out in batches"
+    }
 
 
 def against_replicates(predictive: Predictive) -> dict[str, str]:

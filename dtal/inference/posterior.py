@@ -30,6 +30,7 @@ from dtal.inference.resolving import ModelLike
 from dtal.io.reading import read_like, with_labels
 from dtal.models.base import LabelModel
 
+CHECKED_DRAWS = 8
 _POOL_SAMPLE = 200  # the items that stand for p(x) when new items have no features
 
 
@@ -271,6 +272,7 @@ class Posterior:
                 vote_values=np.tile(new.vote_values, (copies, 1)),
                 gold=np.full(len(each), NO_GOLD),
                 weights=None,
+                tilt=None,
             )
             joint = Predictive(self.model, self.estimate, crossed, 50).log_class_joint()
             total = np.logaddexp(total, logsumexp(joint.reshape(copies, *total.shape), axis=0))
@@ -278,6 +280,13 @@ class Posterior:
 
     def _by_class(self, values: np.ndarray, data: LabelData) -> pd.DataFrame:
         return pd.DataFrame(values, data.items.rename("item"), pd.Index(data.classes, name="class"))
+
+
+def quick_probabilities(posterior: Posterior) -> np.ndarray:
+    """`Posterior.probabilities` from a few draws, which is enough to check a fit."""
+    if len(posterior.estimate) == 1:
+        return posterior.probabilities
+    return replace(posterior.predictive, most=CHECKED_DRAWS).probabilities()
 
 
 def load(path: str | os.PathLike[str], model: ModelLike = None) -> Posterior:

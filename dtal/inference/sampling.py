@@ -18,7 +18,7 @@ def sample_votes(model: LabelModel, draw: lk.Draw, batch: Batch) -> tuple[np.nda
     k, g = batch.classes, grid_size(model)
     weights = torch.tensor(lk.effect_grid(g)[1]).log()[:, None]
     drawn, bare = [], batch.take_votes(slice(0))
-    alike = not batch.truth_x.shape[1] and batch.clamp is None and batch.fixed_prior is None
+    alike = batch.alike and batch.clamp is None
     for part in [bare] if alike else bare.groups(np.arange(len(batch)) * k * k * g >> 21):
         states = (lk.log_classes(model, draw, part) + weights).expand(k, k, g, -1).flatten(0, 2)
         each = len(part) // states.shape[1]

@@ -27,7 +27,7 @@ from dtal.models import Consensus, LabelModel, Neural
 from dtal.models import __all__ as model_names
 from dtal.specs import check_version, custom_names, describe, matches, rebuild
 
-FORMAT = 7
+FORMAT = 8
 MODEL_CLASSES = [
     kind
     for kind in map(vars(import_module("dtal.models")).get, model_names)
@@ -58,9 +58,8 @@ def section(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
 def pack_estimate(fit: Estimate) -> Arrays:
     header = {"method": fit.method, "annotators": fit.annotators.tolist(), "problem": fit.problem}
     header["overlap"] = fit.overlap
-    plain = {
-        n: getattr(fit, n) for n in ("workload", "history", "diverging", "held_out", "scaling")
-    }
+    names = "workload", "history", "diverging", "held_out", "scaling", "tilt"
+    plain = {name: getattr(fit, name) for name in names}
     arrays = {"estimate": as_json(header), **prefixed("fit", plain)}
     for name in ("truth", "vote", "latent"):
         arrays |= prefixed(name, getattr(fit, name))

@@ -120,6 +120,7 @@ class NguyenState(MajorityState):
             label=labels[cases],
             vote_values=np.zeros((len(cases), pool.vote_values.shape[1])),
             weights=None,
+            tilt=None if pool.tilt is None else pool.tilt[rows],
         )
         chances = self.crowd_probabilities(replace(predictive, batch=batch))
         return (chances * self.state.loss.T[labels]).sum(axis=1)

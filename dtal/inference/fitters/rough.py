@@ -72,7 +72,7 @@ class RoughBatch:
     @classmethod
     def better_whole(cls, model: LabelModel, batch: Batch) -> bool:
         """Whether parts would each repeat a large table, and the whole needs no more memory."""
-        alike = not batch.truth_x.shape[1] and not len(batch.known[0])  # one prior serves all items
+        alike = batch.alike and not len(batch.known[0])
         return cls.suits(batch) and alike and batch.annotators * batch.table_cells(model) > _BLOCK
 
     def total(self, draw: lk.Draw) -> Tensor:
