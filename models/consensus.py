@@ -15,6 +15,8 @@ from dtal.models.base import Features, Params, Space, one_hot
 from dtal.models.gap import Gapped
 from dtal.models.murk import clarity, kept, murk_prior
 
+_MANY = 10  # classes; no real crowd with more has shown that the gap goes on growing
+
 
 @dataclass(frozen=True)
 class Consensus(Gapped):
@@ -61,7 +63,11 @@ class Consensus(Gapped):
             lean = params["crowd"][0]
             return params | {"shift": params["shift"] + 1.5 * (lean - lean.tanh())}
         murky = (skill * torch.eye(space.classes) + params["crowd"]) * (-spread).exp()
-        return params | self.gap_prior(space, spread, 1 - murky.softmax(-1).diagonal().mean())
+        params |= self.gap_prior(space, spread, 1 - murky.softmax(-1).diagonal().mean())
+        if space.classes > _MANY:  # the odds of all other classes together grow as √(K - 1)
+            excess = math.log((space.classes - 1) / (_MANY - 1)) / 2
+            params["gap"] = (params["gap"].logit() - excess).sigmoid()
+        return params
 
     def _two_classes(self, space: Space, skill: Tensor, gain: Tensor) -> Params:
         eye = torch.eye(2)

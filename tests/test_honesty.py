@@ -249,3 +249,12 @@ def test_voi_beats_random_votes_below_one_vote_an_item(real):
     labels = (dtal.fit(some.without_gold()).probabilities @ loss.table(data.classes)).argmin(axis=1)
     assert ours.curves["loss"].iloc[-1] < loss.table(data.classes)[data.gold, labels].sum()
     assert list(ours.curves.columns[-2:]) == ["expected_loss_low", "expected_loss_high"]
+
+
+def test_doubt_of_a_good_crowd_stops_growing_with_the_classes():
+    def expected_error(classes):
+        truth = np.arange(600) % classes
+        data = dtal.synthetic.mixed_crowd(truth, honest=20, accuracy=0.75).data.without_gold()
+        return 1 - dtal.fit(data).probabilities.max(axis=1).mean()
+
+    assert expected_error(40) == pytest.approx(expected_error(10), abs=0.04)
