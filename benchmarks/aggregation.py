@@ -150,7 +150,7 @@ def simulated(args: Namespace) -> None:
 def batched(args: Namespace) -> None:
     """Crowds that work in batches, with and without the rival fit, on seeds that chose nothing."""
     rows = []
-    for design, seed in product(("sorted", "shuffled", "escalated"), range(1000, 1300)):
+    for design, seed in product(("sorted", "shuffled", "escalated"), range(2000, 2300)):
         table, truth, classes = batched_crowd(seed, design)
         data = dtal.read_labels(
             table, pd.DataFrame(index=range(len(truth))), classes=range(classes)

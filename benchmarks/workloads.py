@@ -94,6 +94,7 @@ def batched_crowd(seed: int, design: str) -> tuple[pd.DataFrame, np.ndarray, int
         signal = first != first[:, :1] if first.shape[1] > 1 and rng.random() < 0.5 else first == 1
         asked[:, first.shape[1] :] = False
         asked[:, each:] = signal.any(axis=1, keepdims=True)
+    asked[:, 1:] &= rng.random(asked[:, 1:].shape) >= rng.choice([0, 0, 0.15])  # some are skipped
     table = {"task": asked.nonzero()[0], "worker": who[asked], "label": label[asked]}
     return pd.DataFrame(table), truth, int(k)
 

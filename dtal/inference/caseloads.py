@@ -6,13 +6,15 @@ So a fit that overrules the vote against its voters' caseloads gets a rival, in 
 each item's prior.
 
 The rival cannot simply be the model. Where votes decide who is asked next, as with a tie-breaker
-or a second reader of the includes, ignoring who voted is right, and the rival fits better while
+or a second reader of the includes, ignoring who voted is right, and the rival can fit better while
 being far worse. The likelihood cannot choose between the two, so the plain vote does.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+import torch
 from scipy import sparse
 from scipy.special import log_softmax, logsumexp
 
@@ -51,15 +53,19 @@ def reconsidered(
 @one_blas_thread()
 def _with_tilt(first: Posterior, seed: int, device: str) -> Estimate:
     """A fit with `Caseloads`, and log p(c | voters) - log p(c), which is 0 without voters."""
-    data, model = first.data, LabelModel(Caseloads(), first.model.annotators)
-    batch, voted = make_batch(model, data, data.annotators, None), data.vote_counts > 0
-    cells, shape = (batch.item, batch.annotator), (len(batch), batch.annotators)
-    voters = sparse.csr_matrix((data.vote_counts[batch.item] ** -0.5, cells), shape)
-    batch = replace(batch, truth_x=voters)
+    data, voted = first.data, first.data.vote_counts > 0
+    cells, shape = (data.item, data.annotator), (len(voted), len(data.annotators) + 1)
+    voters = sparse.csr_matrix((data.vote_counts[data.item] ** -0.5, cells), shape)
+    _, number, sizes = np.unique(data.vote_counts, return_inverse=True, return_counts=True)
+    marks = sparse.identity(len(sizes), format="csr")[number]
+    x = sparse.hstack([voters, marks], format="csr")
     with isolated(seed, device):
+        usual = torch.tensor((marks.T @ voters).toarray() / sizes[:, None])
+        model = LabelModel(Caseloads(usual), first.model.annotators)
+        batch = replace(make_batch(model, data, data.annotators, None), truth_x=x)
         objective = Objective(model, batch, point=True)
         objective.origin = fit_to_vote(objective).theta[0, 0]
         fit = estimate_from(objective, fit_map(objective), "map", data, batch)
-    prior = log_softmax(voters @ fit.truth["caseload"][0] + fit.truth["intercept"][0], axis=1)
+    prior = log_softmax(x @ fit.truth["weight"][0] + fit.truth["intercept"][0], axis=1)
     tilt = prior - logsumexp(prior[voted], axis=0, b=1 / voted.sum())
     return replace(fit, tilt=tilt * voted[:, None], arranged=None)
