@@ -70,11 +70,11 @@ def test_a_tie_breakers_caseload_is_ignored_even_if_suspect(monkeypatch):
     votes = 1.0 * (truth[:, None] ^ (rng.random((1500, 3)) > [0.8, 0.8, 0.7]))
     votes[votes[:, 0] == votes[:, 1], 2] = np.nan
     data = dtal.read_labels(votes)
-    plain = dtal.fit(data)
-    assert abs(_with_tilt(plain, 0, "cpu").tilt).max() < 1e-6  # only the number of votes varies
+    tilt = _with_tilt(dtal.fit(data), 0, "cpu").tilt
+    assert abs(tilt).max() < 1e-6  # only the number of votes varies
     monkeypatch.setattr(PlainVote, "against_caseloads", lambda *_: True)
     with pytest.warns(dtal.MisfitWarning, match="sorted pool"):
-        assert np.array_equal(dtal.fit(data).probabilities, plain.probabilities)
+        assert dtal.fit(data).estimate.tilt is None
 
 
 def test_a_model_without_a_link_keeps_its_meaning_and_warns(pool):

@@ -75,7 +75,7 @@ def test_every_model(model):
     ],
 )
 def test_every_fitter(method, options):
-    data = some_gold(make_crowd(200)).without_features()
+    data = some_gold(make_crowd(600)).without_features()  # with fewer, two seeds differ as much
     posterior = assert_same_fit(data, "bernoulli", method, within=0.1, **options)
     assert method == "em" or "posterior" in posterior.to_arviz()
 
