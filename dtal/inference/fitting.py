@@ -73,8 +73,9 @@ def fit(
 
     signs = _signs(posterior := Posterior(resolved, data, refit(earlier)))
     if "caseloads" in signs:
-        signs = _signs(posterior := reconsidered(posterior, refit, seed, device))
+        posterior = reconsidered(posterior, refit, seed, device)
     if (result := posterior.estimate).tilt is not None:
+        signs = _signs(posterior)
         warn(
             "The annotators seem to have been given different classes, as when a sorted pool goes "
             "out in batches, so each item's probabilities also rest on who voted on it. Shuffle "

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.inference.batch import Batch
 from dtal.inference.isolation import isolated
-from dtal.inference.overruling import PlainVote
+from dtal.inference.overruling import LEAST_ITEMS, PlainVote, compared
 from dtal.inference.predictive import Predictive
 from dtal.inference.sampling import sample_votes
 
@@ -17,9 +17,8 @@ NEXT_STEP = (
     "gold, or compare it with other models by dtal.compare."
 )
 _BINS = 10
-_LEAST_ITEMS, _LEAST_GOLD = 30, 10
+_LEAST_GOLD = 10
 _FAR, _NEARLY_ALL = 0.3, 0.95
-_COMPARED_ITEMS = 20_000  # which give a share to within a hundredth
 _CHECKED_ITEMS, _CHECKED_CELLS, _REPLICATES = 1000, 100_000, 4
 _MISPLACED, _CHANCE = 0.12, 1e-4  # any large crowd refutes any model, so the size counts too
 
@@ -29,14 +28,13 @@ def against_the_vote(data: LabelData, probabilities: np.ndarray) -> dict[str, st
     if data.scores or data.panel is not None:  # the user has said that votes are not equal
         return {}
     rows = np.flatnonzero(data.vote_counts > 1)
-    if len(rows) > _COMPARED_ITEMS:
-        drawn = np.random.default_rng(0).choice(rows, _COMPARED_ITEMS, replace=False)
+    if len(drawn := compared(rows)) < len(rows):
         rows = np.append(drawn[data.gold[drawn] == NO_GOLD], rows[data.gold[rows] != NO_GOLD])
     tally, gold, probabilities = _tally(data, rows), data.gold[rows], probabilities[rows]
     plain = tally.argmax(axis=1)
     clear = 2 * tally[np.arange(len(rows)), plain] > data.vote_counts[rows]
     known, rows = clear & (gold != NO_GOLD), clear & (gold == NO_GOLD)
-    if rows.sum() < _LEAST_ITEMS:
+    if rows.sum() < LEAST_ITEMS:
         return {}
     labels, votes = probabilities.argmax(axis=1)[rows], plain[rows]
     apart, top = (labels != votes).mean(), np.bincount(labels).argmax()
@@ -78,7 +76,7 @@ def against_replicates(predictive: Predictive) -> dict[str, str]:
     batch = predictive.batch
     counts = batch.vote_counts
     rows = np.flatnonzero(counts > 1)
-    if len(rows) < _LEAST_ITEMS:
+    if len(rows) < LEAST_ITEMS:
         return {}
     size = np.clip(_CHECKED_CELLS // (counts[rows].mean() * batch.classes), 1, _CHECKED_ITEMS)
     rows = np.random.default_rng(0).choice(rows, min(int(size), len(rows)), replace=False)

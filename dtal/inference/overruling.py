@@ -8,9 +8,17 @@ from scipy import sparse
 from dtal.data.labels import NO_GOLD
 from dtal.inference.batch import Batch
 
-_LEAST_ITEMS, _MOST_ITEMS = 30, 20_000
+LEAST_ITEMS = 30
+_COMPARED_ITEMS = 20_000  # which give a share to within a hundredth
 _SUSPECT = 0.01  # the mean `_excess` of a clear item
 _UNSEEN = 5  # usual items that each caseload is taken to include
+
+
+def compared(rows: np.ndarray) -> np.ndarray:
+    """These items, or of very many a fixed sample."""
+    if len(rows) <= _COMPARED_ITEMS:
+        return rows
+    return np.random.default_rng(0).choice(rows, _COMPARED_ITEMS, replace=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,9 +38,7 @@ class PlainVote:
 
     @classmethod
     def of(cls, batch: Batch) -> "PlainVote":
-        rows = np.flatnonzero(batch.vote_counts > 1)
-        if len(rows) > _MOST_ITEMS:
-            rows = np.random.default_rng(0).choice(rows, _MOST_ITEMS, replace=False)
+        rows = compared(np.flatnonzero(batch.vote_counts > 1))
         sample = batch.take(rows)
         tally = sample.tally(sample.label)
         clear = (2 * tally.max(axis=1) > sample.vote_counts) & (sample.gold == NO_GOLD)
@@ -47,7 +53,7 @@ class PlainVote:
         crowd, overruled = self.sample.crowd, self.overruled(probabilities)
         unequal = crowd.groups or len(crowd.stated)  # the user has said that votes are not equal
         limit = _SUSPECT * self.clear.sum()
-        if unequal or self.clear.sum() < _LEAST_ITEMS or overruled.sum() <= limit:
+        if unequal or self.clear.sum() < LEAST_ITEMS or overruled.sum() <= limit:
             return False
         labels = probabilities[self.rows].argmax(axis=1)
         ours, theirs = self._excess(overruled, np.stack([labels, self.tally.argmax(axis=1)]))
