@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import APART, load
+from common import APART, load, with_truth
 from measure import ask_peer, run_parts
 from workloads import batched_crowd
 
@@ -151,13 +151,10 @@ def batched(args: Namespace) -> None:
     """Crowds that work in batches, with and without the rival fit, on seeds that chose nothing."""
     rows = []
     for design, seed in product(("sorted", "shuffled", "escalated"), range(2000, 2300)):
-        table, truth, classes = batched_crowd(seed, design)
-        data = dtal.read_labels(
-            table, pd.DataFrame(index=range(len(truth))), classes=range(classes)
-        )
-        rows.append({"design": design} | _against_the_vote(replace(data, gold=truth)))
+        crowd = with_truth(*batched_crowd(seed, design))
+        rows.append({"design": design} | _against_the_vote(crowd))
         with patch("dtal.inference.fitting.reconsidered", lambda first, *_: first):
-            lead = _against_the_vote(replace(data, gold=truth))
+            lead = _against_the_vote(crowd)
         rows.append({"design": f"{design}, no rival"} | lead)
     _show_leads(rows, "design")
 

@@ -17,6 +17,12 @@ APART = {  # each class of three real crowds, against the rest
 }
 
 
+def with_truth(table: pd.DataFrame, truth: np.ndarray, classes: int) -> dtal.LabelData:
+    """A simulated crowd of `workloads`, with the truth as gold."""
+    pool = pd.DataFrame(index=range(len(truth)))
+    return replace(dtal.read_labels(table, pool, classes=range(classes)), gold=truth)
+
+
 def load(name: str, **declared: Any) -> dtal.LabelData:
     """A folder of votes.csv, truth.csv and items.csv, with the truth as gold.
 
@@ -25,9 +31,7 @@ def load(name: str, **declared: Any) -> dtal.LabelData:
     A number is the seed of a simulated crowd with random traits.
     """
     if name.isdigit():
-        table, truth, classes = any_crowd(int(name))
-        pool = pd.DataFrame(index=range(len(truth)))
-        return replace(dtal.read_labels(table, pool, classes=range(classes)), gold=truth)
+        return with_truth(*any_crowd(int(name)))
     if " " in name:
         data, chosen = load(name.split()[0]), int(name.split()[1])
         label, gold = (1 * (values == chosen) for values in (data.label, data.gold))
