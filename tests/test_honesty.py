@@ -113,7 +113,7 @@ def test_a_large_pool_is_compared_with_the_vote_on_a_sample_and_all_its_gold():
     assert "on 40% of the items" in misfit.against_the_vote(data, chances)["far"]
     assert not misfit.against_the_vote(data, np.eye(2)[truth])
     vindicated = replace(data, gold=np.where(data.items < 10, 1 - truth, -1))
-    assert not misfit.against_the_vote(vindicated, chances)
+    assert "far" not in misfit.against_the_vote(vindicated, chances)
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.8])

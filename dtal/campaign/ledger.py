@@ -106,6 +106,7 @@ class Ledger:
         pending: the open questions by number.
         gold: the label of each item on which the experts agree.
         gold_weights: for the same items, the inverse of the chance that each was asked about.
+        starting_gold: the items that had gold before the first question.
         annotators: each annotator's index, in order of first appearance.
         vote_items, vote_annotators, vote_labels: the current votes.
         vote_values: for each vote feature, its value by the vote's row.
@@ -121,6 +122,7 @@ class Ledger:
         self.weights: dict[int, float] = {}
         self.gold: dict[int, int] = {}
         self.gold_weights: dict[int, float] = {}
+        self.starting_gold: set[int] = set()
         self.annotators: dict[str, int] = {}
         self.vote_items, self.vote_annotators, self.vote_labels = (array("q") for _ in range(3))
         self.vote_values: dict[str, dict[int, float]] = {}
@@ -174,6 +176,8 @@ class Ledger:
         else:
             self.gold[item] = event.label
             self.gold_weights.setdefault(item, 1.0)
+            if not self.asked:
+                self.starting_gold.add(item)
 
     def _store_vote(self, event: Event, more: dict[str, Any]) -> None:
         row = self._row.setdefault((event.item, event.who), len(self.vote_items))

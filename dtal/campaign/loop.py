@@ -96,6 +96,7 @@ class Loop:
             seed=self.seed,
             asked=ledger.asked,
             gold_weights=dict(ledger.gold_weights),
+            starting_gold=frozenset(ledger.starting_gold),
         )
 
     def assess(self) -> Assessment:

@@ -48,6 +48,8 @@ class LabelData:
         roster: numbers that describe annotators, indexed by their ids as text.
         panel: the stated ``accuracy`` (or NaN) and ``group`` (or "") of annotators, likewise.
         earlier: the job that serves as the prior.
+        picked: (N,) whether an item has its gold because of its class, as known positives do.
+            With None, `dtal.fit` judges whether all of the gold does.
     """
 
     items: pd.Index
@@ -69,6 +71,7 @@ class LabelData:
     roster: pd.DataFrame | None = None
     panel: pd.DataFrame | None = None
     earlier: Earlier | None = None
+    picked: np.ndarray | None = None
 
     @classmethod
     def empty(cls, items: pd.Index, classes: tuple[Any, ...], **more: Any) -> "LabelData":
@@ -152,15 +155,21 @@ class LabelData:
             features=None if self.features is None else self.features.take(rows),
             table=None if self.table is None else self.table.iloc[rows],
             weights=None if self.weights is None else self.weights[rows],
+            picked=None if self.picked is None else self.picked[rows],
         )
 
     def without_gold(self) -> "LabelData":
         """The same pool with no gold labels."""
-        return replace(self, gold=np.full(len(self.items), NO_GOLD))
+        return replace(self, gold=np.full(len(self.items), NO_GOLD), picked=None)
 
     def without_features(self) -> "LabelData":
         """The same pool with no item features."""
         return replace(self, features=None, table=None)
+
+
+def unpicked_gold(data: LabelData) -> np.ndarray:
+    """(N,) the gold that a model's predictions can be tested on."""
+    return data.gold if data.picked is None else np.where(data.picked, NO_GOLD, data.gold)
 
 
 def with_known_annotators(data: LabelData) -> LabelData:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from dtal.data.labels import EXPERT, NO_GOLD
+from dtal.data.labels import EXPERT, NO_GOLD, unpicked_gold
 from dtal.decision.policy import State
 from dtal.decision.runs import best_rate
 from dtal.inference.belief import Belief
@@ -66,7 +66,7 @@ class Calibration:
         each = {EXPERT: gains(draws)}
         for who in (str(a.name) for a in state.prices.annotators if str(a.name) in stated):
             each[who] = gains(np.einsum("snz,snzy->sny", draws, belief.outcomes(who)))
-        known = (data.gold != NO_GOLD).sum()
+        known = (unpicked_gold(data) != NO_GOLD).sum()
         if stated:
             known += data.annotators.astype(str).isin(stated)[data.annotator].sum()
         waiting = sum(query.who in each for query in state.pending)

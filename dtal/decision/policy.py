@@ -36,6 +36,7 @@ class State:
         weights: the sampling weight of each item that was asked about.
         asked: how many questions were ever asked, which varies the random choices.
         gold_weights: the items with gold, oldest first, each with its expert question's weight.
+        starting_gold: the items that had gold before the first question.
     """
 
     data: LabelData
@@ -48,6 +49,7 @@ class State:
     seed: int = 0
     asked: int = 0
     gold_weights: Mapping[int, float] = field(default_factory=dict)
+    starting_gold: Collection[int] = ()
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.asked])
@@ -152,7 +154,7 @@ class Assessment(ABC):
         return float(self.risks.sum())
 
     def without_own_gold(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """With each item's own gold left out: `probabilities`, and (S, N, K) those of each draw."""
+        """With each item's unpicked gold left out: `probabilities`, and (S, N, K) each draw's."""
         return None
 
     @cached_property

@@ -1,5 +1,7 @@
 """When a policy refits its label model, and what it does in between."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ from dtal.decision.policy import Memory
 from dtal.inference.caseloads import reconsidered
 from dtal.inference.estimate import Estimate
 from dtal.inference.estimating import estimate
+from dtal.inference.picking import with_picking
 from dtal.inference.posterior import Posterior
 from dtal.models.base import LabelModel
 
@@ -33,16 +36,22 @@ def refreshed(
     memory: Memory,
     growth: float,
     training: LabelData | None = None,
+    given: Collection[int] = (),
 ) -> tuple[Posterior, Memory]:
     """A posterior given ``data``, refitted on ``training`` (or all) if that has grown enough.
 
-    A refit returns a new memory that holds nothing derived from the old fit.
+    A refit returns a new memory that holds nothing derived from the old fit. The gold of the items
+    ``given`` was not asked for, so it may have been picked for its class.
     """
-    training = training or data
+    training = unmarked = training or data
+    among = np.isin(np.arange(len(training.items)), list(given))
+    if memory.arrays.get("picked"):
+        data = training = replace(data, picked=among)
     size = np.array([len(training.item), (training.gold != NO_GOLD).sum()])
 
-    def refit(by: str, start: Estimate | None) -> Estimate:
-        return estimate(training, model, by, seed, start, **_EFFORT.get(by, {}))
+    def refit(by: str, labels: LabelData, start: Estimate | None) -> Posterior:
+        fit = estimate(labels, model, by, seed, start, **_EFFORT.get(by, {}))
+        return Posterior(model, labels, fit)
 
     earlier, doubtful = memory.estimate, False
     features = len(data.vote_features) * model.annotators.takes_vote_features
@@ -59,18 +68,22 @@ def refreshed(
         young = earlier.classifier is not None and now in _YOUNG
         doubtful = young or now.bit_length() > then.bit_length()
 
-    def afresh(by: str) -> Estimate:
-        first = Posterior(model, training, refit(by, None))
-        return reconsidered(first, partial(refit, by), seed).estimate
+    def afresh(by: str) -> Posterior:
+        first = with_picking(refit(by, unmarked, None), among, partial(refit, by), seed)
+        return reconsidered(first, partial(refit, by), seed)
 
-    fit = afresh(method) if earlier is None else refit(method, earlier)
+    fit = afresh(method) if earlier is None else refit(method, training, earlier)
     if doubtful:
         # The first few votes can favour a mode where the classes are swapped, and warm starts
         # would stay in it however many votes came later. A classifier that was trained in a mode
         # holds the fit there more firmly still. So a fresh start gets to compete.
-        warm = fit if method == "map" else refit("map", earlier)
+        warm = fit if method == "map" else refit("map", training, earlier)
         cold = afresh("map")
-        tilted = warm.tilt is not None or cold.tilt is not None  # which no density can judge
-        if tilted or cold.history[-1] > warm.history[-1] + _CLEARLY:
-            fit = refit(method, cold)
-    return Posterior(model, data, fit), Memory(fit, {"fitted_on": size})
+        alike = warm.estimate.tilt is None and cold.estimate.tilt is None  # so densities compare
+        alike &= (warm.data.picked is None) == (cold.data.picked is None)
+        if not alike or cold.history[-1] > warm.history[-1] + _CLEARLY:
+            fit = refit(method, cold.data, cold.estimate)
+    if given:
+        data = fit.data
+    arrays = {"fitted_on": size, "picked": np.array(fit.data.picked is not None)}
+    return Posterior(model, data, fit.estimate), Memory(fit.estimate, arrays)

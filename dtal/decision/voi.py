@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dtal.data.labels import ANYONE, EXPERT, NO_GOLD
+from dtal.data.labels import ANYONE, EXPERT, NO_GOLD, unpicked_gold
 from dtal.decision.basket import Basket
 from dtal.decision.blind_spots import spot_chances
 from dtal.decision.measuring import Lottery, measure
@@ -58,9 +58,11 @@ class Voi(Policy):
 
     def assess(self, state: State, memory: Memory) -> Assessment:
         model = model_for(state.data, self.model)
-        posterior, memory = refreshed(
-            state.data, model, self.method, state.seed, memory, self.refit_growth
-        )
+        settings = model, self.method, state.seed, memory, self.refit_growth
+        posterior, memory = refreshed(state.data, *settings, given=state.starting_gold)
+        if (picked := posterior.data.picked) is not None:
+            weights = {i: weight for i, weight in state.gold_weights.items() if not picked[i]}
+            state = replace(state, data=replace(state.data, picked=picked), gold_weights=weights)
         return _View(self, state, posterior, memory)
 
 
@@ -86,12 +88,12 @@ class _View(Assessment):
     def without_own_gold(self) -> tuple[np.ndarray, np.ndarray]:
         fitted, (rows, blind) = self.probabilities.copy(), self._blind
         fitted[rows] = blind
-        return fitted, blind_probabilities(self._valuation.belief)
+        return fitted, blind_probabilities(self._valuation.belief, rows)
 
     @cached_property
     def _blind(self) -> tuple[np.ndarray, np.ndarray]:
-        """The items with gold, and their probabilities without it."""
-        rows = np.flatnonzero(self.state.data.gold != NO_GOLD)
+        """The items with gold that was not picked, and their probabilities without it."""
+        rows = np.flatnonzero(unpicked_gold(self.state.data) != NO_GOLD)
         if not len(rows):
             return rows, np.empty((0, len(self.state.loss)))
         predictive = self.posterior.predictive

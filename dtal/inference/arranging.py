@@ -58,6 +58,7 @@ def relabelled(model: LabelModel, fitted: LabelData, batch: Batch, data: LabelDa
         annotator=_slots(data, batch.crowd.ids),
         label=data.label,
         gold=data.gold,
+        picked=data.picked,
         vote_values=np.empty((len(data.item), 0)),
     )
 
@@ -162,6 +163,7 @@ def _arranged(model: LabelModel, data: LabelData, crowd: Crowd, held_out: Any) -
         annotator=_slots(data, crowd.ids),
         label=data.label,
         gold=data.gold,
+        picked=data.picked,
         weights=data.weights,
         crowd=crowd,
         vote_values=_standard(_values(data, crowd.vote_features), crowd.scaling),

@@ -57,6 +57,7 @@ class Batch:
         fixed_prior: (N, K) log p(z | x) for an earlier job's items, in place of the truth model.
         earlier: earlier jobs' items, which only a fit uses.
         tilt: (N, K) added to the truth model's logits; see `dtal.inference.caseloads`.
+        picked: (N,) whose gold was picked for its class; see `dtal.inference.quotas`.
     """
 
     classes: int
@@ -74,6 +75,7 @@ class Batch:
     fixed_prior: np.ndarray | None = None
     earlier: tuple["Batch", ...] = ()
     tilt: np.ndarray | None = None
+    picked: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.gold)
@@ -296,6 +298,7 @@ class Batch:
             self.vote_values[votes],
             None if self.fixed_prior is None else self.fixed_prior[rows],
             tilt=None if self.tilt is None else self.tilt[rows],
+            picked=None if self.picked is None else self.picked[rows],
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dtal.data.labels import ANYONE, EXPERT, NO_GOLD, LabelData
+from dtal.data.labels import ANYONE, EXPERT, LabelData
 from dtal.errors import InputError
 from dtal.inference import likelihood as lk
 from dtal.inference.batch import Batch, grid_size
@@ -209,10 +209,10 @@ class Belief:
         return np.concatenate(tables)
 
 
-def blind_probabilities(belief: Belief) -> np.ndarray:
-    """(S, N, K) `Belief.probabilities` as they would be without each item's own gold."""
-    gold, result = belief._batch.gold, belief.probabilities.copy("K")
-    if len(rows := np.flatnonzero(gold != NO_GOLD)):
+def blind_probabilities(belief: Belief, rows: np.ndarray) -> np.ndarray:
+    """(S, N, K) `Belief.probabilities` as they would be without these items' own gold."""
+    result = belief.probabilities.copy("K")
+    if len(rows):
         blind = copy(belief)
         blind._batch, blind._recent = belief._batch.without_gold(), None
         for block, joint in blind._joints(rows):

@@ -10,7 +10,6 @@ or a second reader of the includes, ignoring who voted is right, and the rival c
 being far worse. The likelihood cannot choose between the two, so the plain vote does.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +26,7 @@ from dtal.inference.fitters.starting import fit_to_vote
 from dtal.inference.isolation import isolated, one_blas_thread
 from dtal.inference.likelihood import has_link
 from dtal.inference.overruling import PlainVote
-from dtal.inference.posterior import Posterior, quick_probabilities
+from dtal.inference.posterior import Posterior, Refit, quick_probabilities
 from dtal.models.base import LabelModel
 from dtal.models.caseload import Caseloads
 
@@ -35,16 +34,14 @@ _RESTORED = 0.5  # the least share of the overruled votes that a rival must stan
 _MORE = 3  # how many times as many it may overrule: the rest of a batch can correct a vote
 
 
-def reconsidered(
-    first: Posterior, refit: Callable[[Estimate], Estimate], seed: int, device: str = "cpu"
-) -> Posterior:
-    """``first``, or its rival. ``refit`` fits the model from a start, and keeps its tilt."""
+def reconsidered(first: Posterior, refit: Refit, seed: int, device: str = "cpu") -> Posterior:
+    """``first``, or its rival. ``refit`` keeps its start's tilt."""
     if not has_link(first.model) or first.data.earlier is not None:
         return first
     vote, chances = PlainVote.of(first.predictive.batch), quick_probabilities(first)
     if not vote.against_caseloads(chances):
         return first
-    rival = replace(first, estimate=refit(_with_tilt(first, seed, device)))
+    rival = refit(first.data, _with_tilt(first, seed, device))
     before, after = vote.overruled(chances), vote.overruled(quick_probabilities(rival))
     sided = 1 - after[before].mean() > _RESTORED and after.sum() < _MORE * before.sum()
     return rival if sided else first

@@ -14,6 +14,7 @@ from dtal.inference.estimate import Estimate
 from dtal.inference.estimating import estimate, run_fitter
 from dtal.inference.fitters.starting import fit_to_vote
 from dtal.inference.isolation import isolated
+from dtal.inference.picking import PICKED, with_picking
 from dtal.inference.posterior import CHECKED_DRAWS, Posterior, quick_probabilities
 from dtal.inference.resolving import ModelLike, model_for
 
@@ -50,8 +51,8 @@ def fit(
 
     Warns:
         ConvergenceWarning: if the fitter stopped early.
-        DataWarning: if the votes cannot show how reliable the annotators are, or if they seem to
-            have been given different classes.
+        DataWarning: if the votes cannot show how reliable the annotators are, if they seem to
+            have been given different classes, or if the gold seems to be picked by class.
         MisfitWarning: if the model is far from the plain vote, puts nearly all items in one
             class, seems to take caseloads for biases, or fails its predictive check.
     """
@@ -68,11 +69,14 @@ def fit(
         if not (start.data.features is data.features and start.data.items.equals(data.items)):
             earlier = replace(earlier, classifier=None, held_out=None, arranged=None)
 
-    def refit(origin: Estimate | None) -> Estimate:
-        return estimate(data, resolved, method, seed, origin, flat_prior, device, **options)
+    def refit(labels: LabelData, origin: Estimate | None) -> Posterior:
+        found = estimate(labels, resolved, method, seed, origin, flat_prior, device, **options)
+        return Posterior(resolved, labels, found)
 
-    signs = _signs(posterior := Posterior(resolved, data, refit(earlier)))
-    if "caseloads" in signs:
+    posterior = with_picking(refit(data, earlier), data.gold != NO_GOLD, refit, seed, device)
+    if data.picked is None and posterior.data.picked is not None:
+        warn(PICKED, DataWarning)
+    if "caseloads" in (signs := _signs(posterior)):
         posterior = reconsidered(posterior, refit, seed, device)
     if (result := posterior.estimate).tilt is not None:
         signs = _signs(posterior)

@@ -36,6 +36,11 @@ def against_the_vote(data: LabelData, probabilities: np.ndarray) -> dict[str, st
     known, rows = clear & (gold != NO_GOLD), clear & (gold == NO_GOLD)
     if rows.sum() < LEAST_ITEMS:
         return {}
+    if known.sum() >= _LEAST_GOLD and (wrong := (plain != gold)[known].mean()) >= _NEARLY_ALL:
+        return {
+            "corrections": f"it takes the gold for a fair check of the votes, and {wrong:.0%} of "
+            "it is against them (if it has corrections alone, add the items that were found right)"
+        }
     labels, votes = probabilities.argmax(axis=1)[rows], plain[rows]
     apart, top = (labels != votes).mean(), np.bincount(labels).argmax()
     if known.sum() >= _LEAST_GOLD and (plain != gold)[known].mean() > apart / 2:

@@ -1,6 +1,7 @@
 """`Posterior`: every question that a fitted label model can answer."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -273,6 +274,7 @@ class Posterior:
                 gold=np.full(len(each), NO_GOLD),
                 weights=None,
                 tilt=None,
+                picked=None,
             )
             joint = Predictive(self.model, self.estimate, crossed, 50).log_class_joint()
             total = np.logaddexp(total, logsumexp(joint.reshape(copies, *total.shape), axis=0))
@@ -280,6 +282,9 @@ class Posterior:
 
     def _by_class(self, values: np.ndarray, data: LabelData) -> pd.DataFrame:
         return pd.DataFrame(values, data.items.rename("item"), pd.Index(data.classes, name="class"))
+
+
+Refit = Callable[[LabelData, Estimate], Posterior]  # one model and method, from this start
 
 
 def quick_probabilities(posterior: Posterior) -> np.ndarray:

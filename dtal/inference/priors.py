@@ -16,6 +16,7 @@ from dtal.errors import ModelError
 from dtal.inference.anchor import Anchor
 from dtal.inference.batch import Batch, Crowd
 from dtal.inference.likelihood import Draw
+from dtal.inference.quotas import Quotas
 from dtal.models.base import LabelModel, Params, Space
 from dtal.models.panel import panel_prior
 
@@ -84,13 +85,13 @@ class _Recorder(Messenger):
 
 @dataclass(frozen=True)
 class Priors:
-    """A model's priors at fixed sizes."""
+    """A model's priors at fixed sizes, and the ``factors`` that belong to no one item."""
 
     model: LabelModel
     truth_space: Space
     vote_space: Space
     crowd: Crowd
-    anchor: Anchor | None
+    factors: list[Anchor | Quotas]
 
     @classmethod
     def of(
@@ -123,7 +124,9 @@ class Priors:
             float(overlap),
         )
         truth = replace(vote, features=batch.truth_x.shape[1])
-        return cls(model, truth, vote, crowd, Anchor.of(model, batch, point))
+        quotas = (Quotas.of(model, job) for job in (batch, *batch.earlier))
+        factors = [each for each in (Anchor.of(model, batch, point), *quotas) if each is not None]
+        return cls(model, truth, vote, crowd, factors)
 
     def panel(self) -> Params:
         """The prior of what the user declared about annotators."""
@@ -148,8 +151,8 @@ class Priors:
         if self.crowd.groups or len(self.crowd.stated):
             with _Recorder(trace, choose, "", f"{type(self.model.annotators).__name__}.prior()"):
                 trace.draw.annotators.update(self.panel())
-        if self.anchor is not None:
-            trace.log_density = trace.log_density + self.anchor.log_density(trace.draw)
+        for factor in self.factors:
+            trace.log_density = trace.log_density + factor.log_density(trace.draw)
         return trace
 
     def at(self, latent: dict[str, Tensor]) -> Trace:

@@ -35,6 +35,7 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
     Its sites are the priors' own, with ``truth_`` before the truth model's; then ``gold``, if
     there is any, and ``votes``, one event of all V votes with each item's class summed out.
     With a ``link`` and no features there is also a factor, ``anchor``, from the vote shares.
+    It also allows for ``data.picked``.
     Values are float64, on the CPU. ``pyro.poutine.uncondition`` makes it draw new votes. If the
     model takes a classifier's logits, they come from a fit that is made here, and stay fixed.
     """
@@ -66,9 +67,9 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
                 draw = lk.Draw(truth, resolved.annotators.prior(priors.vote_space) | priors.panel())
             with evaluating():
                 past = [job.total(lk.log_marginal(resolved, draw, job)) for job in batch.earlier]
-                anchor = priors.anchor and priors.anchor.log_density(draw)
-            if anchor is not None:
-                pyro.factor("anchor", anchor)
+                factors = [factor.log_density(draw) for factor in priors.factors]
+            if factors:
+                pyro.factor("anchor", sum(factors))
             if past:
                 pyro.factor("earlier", sum(past))
             seen, chances = batch, torch.zeros(())

@@ -39,6 +39,9 @@ def check_suits(model: LabelModel, data: LabelData) -> None:
     if annotators.binary and len(data.classes) != 2:
         raise InputError(f"{name} takes two classes, but the data has {len(data.classes)}.")
     limits.check_job(len(data.items), len(data.annotators), len(data.options))
+    marks = getattr(data.picked, "dtype", None), getattr(data.picked, "shape", None)
+    if data.picked is not None and marks != (bool, data.gold.shape):
+        raise InputError("picked must be a NumPy array with True or False for each item.")
     if data.scores and data.panel is not None:
         raise InputError("A stated accuracy or a group needs votes for classes, and not scores.")
     if data.scores and not annotators.takes_scores:

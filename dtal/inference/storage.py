@@ -27,7 +27,7 @@ from dtal.models import Consensus, LabelModel, Neural
 from dtal.models import __all__ as model_names
 from dtal.specs import check_version, custom_names, describe, matches, rebuild
 
-FORMAT = 8
+FORMAT = 9
 MODEL_CLASSES = [
     kind
     for kind in map(vars(import_module("dtal.models")).get, model_names)
@@ -113,7 +113,7 @@ def pack_data(data: LabelData) -> tuple[dict[str, Any], Arrays]:
     """JSON and arrays. The items' own columns and a user's transformer are left out."""
     header = {name: getattr(data, name) for name in _PLAIN}
     header |= {"items": data.items.tolist(), "annotators": data.annotators.tolist()}
-    columns = ("item", "annotator", "label", "gold", "weights", "vote_values")
+    columns = ("item", "annotator", "label", "gold", "weights", "vote_values", "picked")
     arrays = prefixed("data", {name: getattr(data, name) for name in columns})
     if data.features is not None:
         transform, matrix = dict(vars(data.features.transform)), data.features.matrix

@@ -4,14 +4,16 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dtal.data.labels import NO_GOLD, LabelData
 from dtal.data.limits import check_seed
-from dtal.errors import ConvergenceWarning, warn
+from dtal.errors import ConvergenceWarning, DataWarning, warn
 from dtal.inference.arranging import make_batch
 from dtal.inference.batch import Batch
 from dtal.inference.estimating import estimate_from
@@ -19,7 +21,9 @@ from dtal.inference.fitters.objective import Objective
 from dtal.inference.fitters.optimizers import fit_map
 from dtal.inference.fitting import warn_of_misfit
 from dtal.inference.isolation import isolated, one_blas_thread
+from dtal.inference.picking import PICKED, with_picking
 from dtal.inference.posterior import Posterior
+from dtal.inference.quotas import Quotas
 from dtal.inference.resolving import ModelLike, check_suits, model_for
 from dtal.io.columns import check_roles
 from dtal.io.spool import Spool
@@ -39,6 +43,13 @@ class _Minibatches:
             yield from make_batch(self.model, part, self.spool.workload.index, None).split(
                 self.model
             )
+
+
+def _quotas(model: LabelModel, parts: Iterator[LabelData]) -> Iterator[Quotas]:
+    for part in parts:
+        picked = replace(part, picked=part.gold != NO_GOLD)
+        if quotas := Quotas.of(model, make_batch(model, picked, part.annotators, None)):
+            yield quotas
 
 
 @working("fitting")
@@ -70,14 +81,25 @@ def fit_stream(
         slots = known.get_indexer(first.annotators)[first.annotator]
         data = replace(first, annotators=known, annotator=slots)
         check_suits(resolved := model_for(data, model), data)
-        with isolated(check_seed(seed)):
-            batch = make_batch(resolved, data, known, None)
-            workload = np.append(spool.workload, 0)
-            objective = Objective(resolved, batch, workload=workload, point=True)
-            objective.stream(_Minibatches(spool, resolved), spool.items, spool.workload.sum())
-            fit = estimate_from(objective, fit_map(objective), "map", data, batch)
+        seed = check_seed(seed)
+
+        def streamed(seen: LabelData, _: object = None) -> Posterior:
+            with isolated(seed):
+                batch = make_batch(resolved, seen, known, None)
+                workload = np.append(spool.workload, 0)
+                objective = Objective(resolved, batch, workload=workload, point=True)
+                if seen.picked is not None:  # then so is the gold of the other parts
+                    objective.priors.factors.extend(_quotas(resolved, islice(spool, 1, None)))
+                objective.stream(_Minibatches(spool, resolved), spool.items, spool.workload.sum())
+                found = estimate_from(objective, fit_map(objective), "map", seen, batch)
+            return Posterior(resolved, seen, found)
+
+        posterior = with_picking(streamed(data), data.gold != NO_GOLD, streamed, seed)
+        fit = posterior.estimate
         labels = pd.concat(Posterior(resolved, part, fit).labels() for part in spool)
+    if posterior.data.picked is not None:
+        warn(PICKED, DataWarning)
     if fit.problem:
         warn(f"The fit has not converged: {fit.problem}.", ConvergenceWarning)
-    warn_of_misfit(posterior := Posterior(resolved, data, fit))
+    warn_of_misfit(posterior)
     return labels, posterior
