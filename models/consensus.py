@@ -12,9 +12,10 @@ from torch.nn.functional import softplus
 
 from dtal.models import details
 from dtal.models.base import Features, Params, Space, one_hot
-from dtal.models.gap import Gapped
+from dtal.models.gap import Gapped, magnified
 from dtal.models.murk import clarity, kept, murk_prior
 
+_NEAR = 0.6  # about the least that the link makes of a class's distance to its usual confusions
 _MANY = 10  # classes; no real crowd with more has shown that the gap goes on growing
 
 
@@ -90,12 +91,15 @@ class Consensus(Gapped):
             distance = wrong * (room * pyro.sample("distance", dist.Normal(0.0, 0.35))).exp()
         # Scaled by ``skill``, which few annotators hardly bind, a wrong class could pass the right.
         crowd = softplus(share @ ability) * (wrong - distance)
-        bias = space.pooled("bias", 0.0, 0.5, "vote", information=gain / (2 * k))
-        params = {"crowd": crowd, "bias": bias, "distance": distance}
+        bias = space.pooled("bias", 0.0, 0.5, "vote", information=gain[:, None] / (2 * k))
+        # To put a class that is seldom voted for far away, a fit raises the abilities and draws the
+        # other classes together. The link must not take that for a wide gap between them.
+        usual = ((crowd + wrong.log()).softmax(-1) * distance).sum(-1, keepdim=True)
+        params = {"crowd": crowd, "bias": bias, "distance": distance / (usual / _NEAR).tanh()}
         if space.workload.sum() >= 3 * space.annotators * k**2:  # three votes for each cell
-            scale = 0.5 * room + 1e-3
+            scale, each = 0.5 * room + 1e-3, 0.7 * gain[:, None, None] / k**2
             params["habit"] = space.pooled(
-                "habit", 0.0, scale, "class", "vote", information=0.7 * gain / k**2, learn=False
+                "habit", 0.0, scale, "class", "vote", information=each, learn=False
             )
         return params
 
@@ -117,10 +121,10 @@ class Consensus(Gapped):
 
 
 def _gain(space: Space, skill: Tensor, spread: Tensor) -> Tensor:
-    """How much more a vote tells for the item effect. A mode that ignored it would overfit.
+    """(T,) how much more a vote tells for the item effect. A mode that ignored it would overfit.
 
     Near chance it is E exp(2 spread · u). A skilled crowd's votes on clear items are nearly sure,
     and tell less.
     """
     near_chance = 1 / (1 + (skill / (0.6 * (1 + math.log(space.classes - 1)))) ** 2)
-    return (spread**2 * (0.5 + 1.5 * near_chance)).exp()
+    return magnified(space, spread, 0.5 + 1.5 * near_chance)

@@ -10,6 +10,8 @@ from torch.distributions import Distribution
 
 from dtal.models.base import AnnotatorModel, Params, Space, one_hot
 
+_LIGHT = 15  # votes; at this many, an annotator counts as half light and half busy
+
 
 class Gapped(AnnotatorModel):
     """Votes show the class c that the crowd agrees on. The truth z can be another:
@@ -70,6 +72,20 @@ class Gapped(AnnotatorModel):
         # Annotators who copy each other make items look clear, so no clarity rules out an error.
         lapse = 0.6 * params.get("herding", params["spread"]) ** 2 * gap.sqrt()
         return dist.Categorical(torch.lerp(near, prior.exp(), lapse).mT)
+
+
+def magnified(space: Space, spread: Tensor, usual: Tensor) -> Tensor:
+    """(T,) a factor for the information of a vote whose logits are scaled by exp(spread · u).
+
+    For a busy annotator it is exp(``usual`` · spread²). A mode can fit each of a few votes with a
+    tiny value that the clearest items magnify, so there it nears those items' as the spread grows.
+    """
+    return (spread**2 * torch.lerp(usual, 2 + 4.6 * spread, lightness(space.workload))).exp()
+
+
+def lightness(workload: Tensor) -> Tensor:
+    """From 1 for an annotator with next to no votes, to 0 for a busy one."""
+    return 1 / (1 + (workload / _LIGHT) ** 2)
 
 
 def _prior_from_murk(space: Space, share: Tensor) -> Params:

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 
 from dtal.models import details
 from dtal.models.base import Params, Space
-from dtal.models.gap import Gapped
+from dtal.models.gap import Gapped, magnified
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class Ordinal(Gapped):
     """Annotator t reads the item's place c with noise σ_t · blur[c] · exp(-spread · u).
 
     They give the class y whose thresholds, τ_t[y - 1] and τ_t[y], lie around that reading, or with
-    the chance ``slip`` a guess of their own. The noise is logistic: a Gaussian with longer tails.
-    Votes alone cannot place the scale, so the careful annotators' thresholds are made to average
-    y + 1/2. `Gapped` links c to the truth.
+    the chance ``slip`` a guess, which leans to the crowd's ``favourite`` classes. The noise is
+    logistic: a Gaussian with longer tails. Votes alone cannot place the scale, so the careful
+    annotators' thresholds are made to average y + 1/2. `Gapped` links c to the truth.
     """
 
     takes_answers = takes_vote_features = True
@@ -35,12 +35,17 @@ class Ordinal(Gapped):
         slip = space.pooled("slip", slips, 1.5, information=0.1)
         with space.plate("class"):
             blur = pyro.sample("blur", dist.Normal(0.0, 0.3))
+        with space.plate("vote"):
+            favourite = pyro.sample("favourite", dist.Normal(0.0, 0.7))
+        guess = space.pooled("guess", favourite, 1.0, "vote", information=0.3 / k)
+        blur = (blur - blur.mean()).exp()
+        gain = magnified(space, spread, torch.zeros(())) * (blur**-2).mean()
         params = {
             "noise": noise,
-            "blur": (blur - blur.mean()).exp(),
+            "blur": blur,
             "slip": slip,
-            "guess": space.pooled("guess", 0.0, 1.0, "vote", information=0.3 / k).softmax(-1),
-            "thresholds": _thresholds(space, noise, slip),
+            "guess": guess.softmax(-1),
+            "thresholds": _thresholds(space, noise, slip, gain),
             "distance": ((steps - steps[:, None]).abs() * 1.0).sqrt(),
         }
         # On a murky item, a reading passes each of the thresholds that lie half a step away.
@@ -60,11 +65,13 @@ class Ordinal(Gapped):
         return details.answer(params, truth, annotator, effect, chances.log())
 
 
-def _thresholds(space: Space, noise: Tensor, slip: Tensor) -> Tensor:
+def _thresholds(space: Space, noise: Tensor, slip: Tensor, gain: Tensor) -> Tensor:
     """(T, K - 1) rising thresholds. A noisy annotator's can lie further from the crowd's."""
     lean = pyro.sample("lean", dist.Normal(0.0, 0.3))
-    offset = noise * space.pooled("offset", lean, 0.3, information=1.0)
-    width = space.pooled("width", 0.0, 0.2, "vote", information=1.0 / space.classes)[:, 1:-1]
+    offset = noise * space.pooled("offset", lean, 0.3, information=gain)
+    width = space.pooled("width", 0.0, 0.2, "vote", information=gain[:, None] / space.classes)[
+        :, 1:-1
+    ]
     weight = (space.workload + 1e-9) * ((-slip).sigmoid() / noise) ** 2
     weight = weight / weight.sum()
     cuts = pad((width - weight @ width).exp().cumsum(1), (1, 0))

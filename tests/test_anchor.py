@@ -59,7 +59,7 @@ def test_a_crowd_with_no_favourites_may_still_find_a_class_rarer_than_its_votes(
     data = dtal.synthetic.mixed_crowd(truth, honest=20, accuracy=0.8, votes_per_item=5).data
     posterior = dtal.fit(data.without_gold())
     loose, firm = (Anchor.of(posterior.model, posterior.predictive.batch, f) for f in (False, True))
-    assert firm.counts.sum() < 2 * loose.counts.sum()
+    assert firm.size < 2 * loose.size
     assert posterior.probabilities[:, 1].mean() < 0.15 < 0.2 < data.label.mean()
 
 

@@ -10,6 +10,10 @@ Where annotators favour different classes, one class and unequal abilities expla
 a small pool the mode often lies there, at the edge of a wide posterior. So a point estimate, and
 the Laplace approximation around it, get a ``firm`` anchor that does not fade. Samplers keep the
 fading one, since a firm one would make the shares seem known.
+
+With few votes from each annotator, a pool of any size can have that mode. So there is also a
+``floor``, which grows with the pool, and acts only where one class leaves the others under half
+of their share of the votes.
 """
 
 from dataclasses import dataclass, replace
@@ -21,18 +25,25 @@ from torch import Tensor
 from dtal.inference.batch import Batch
 from dtal.inference.likelihood import Draw, has_link, log_truth
 from dtal.models.base import LabelModel
+from dtal.models.gap import lightness
 
 _ITEMS_EACH = 10  # the pull toward one class grows with the annotators, and not with their votes
 _FIRM = 100  # the items that a firm anchor is worth
+_FLOOR = 0.75  # the share of the items that the floor is worth, if all annotators are light
 _DIVIDED = 0.1  # the `partiality` at which it is worth them all
 
 
 @dataclass(frozen=True, eq=False)
 class Anchor:
-    """``counts`` (K,) of consensus classes. With no features, one ``item`` stands for all."""
+    """``shares`` (K,) of the votes, and the items that they are worth as anchor and as floor.
+
+    With no features, one ``item`` stands for all.
+    """
 
     model: LabelModel
-    counts: Tensor
+    shares: Tensor
+    size: float
+    floor: float
     item: Batch
 
     @classmethod
@@ -49,13 +60,18 @@ class Anchor:
         inverse = 1 / np.maximum(votes, 1)
         each = weights * inverse / items
         size = each @ inverse * min(items, _ITEMS_EACH * (batch.annotators - 1))
-        if firm and size < _FIRM:
-            size = max(size, min(items, _FIRM * min(partiality(crowd) / _DIVIDED, 1)))
+        divided = min(partiality(crowd) / _DIVIDED, 1) if firm else 0.0
+        size = max(size, min(items, _FIRM * divided))
         item = replace(crowd.take_votes(slice(0)).take(np.arange(1)), tilt=None)
-        return cls(model, torch.tensor(size * (each @ tally)), item)
+        workload = torch.tensor(np.bincount(crowd.annotator) * 1.0)
+        floor = _FLOOR * items * divided * float(lightness(workload) @ workload / workload.sum())
+        return cls(model, torch.tensor(each @ tally), float(size), floor, item)
 
     def log_density(self, draw: Draw) -> Tensor:
-        return self.counts @ log_truth(self.model, draw, self.item).flatten()
+        prior = log_truth(self.model, draw, self.item).flatten()
+        rest = (1 - self.shares).clamp(min=1e-9)
+        short = ((1e-12 - prior.expm1()) / (rest / 2)).clamp(max=1)
+        return self.size * self.shares @ prior + self.floor * rest @ (short.log() + 1 - short)
 
 
 def partiality(batch: Batch) -> float:

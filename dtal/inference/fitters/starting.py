@@ -9,13 +9,16 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from dtal.inference.anchor import partiality
 from dtal.inference.batch import Batch
 from dtal.inference.fitters.climbing import Result, climb
 from dtal.inference.fitters.objective import Objective
-from dtal.inference.likelihood import Draw, log_joint
+from dtal.inference.likelihood import Draw, has_link, log_joint
 
 _WARM = 6  # steps, enough to bring the annotators near their mode
 _CHECKED_ITEMS = 1000
+_MERGED = 1 / 3  # the share of their votes, below which the smaller classes may have been lost
+_PARTIAL = 0.05  # with a lower `partiality`, no abilities could stand in for them
 _TIE = 1e-4  # for each label; two climbs to equal modes can end this far apart
 
 
@@ -23,8 +26,8 @@ def well_started(fitter: Callable[..., Result]) -> Callable[..., Result]:
     """Warm a point fitter up, and run it again if it ends with classes in each other's places.
 
     A noisy crowd fits just as well with every annotator a liar, and one long step can land there.
-    Two of many classes can swap likewise. The fit stays so only if it beats one that starts from
-    the plain vote.
+    Two of many classes can swap likewise, and where annotators favour different classes, all can
+    merge into one. The fit stays so only if it beats one that starts from the plain vote.
     """
 
     @wraps(fitter)
@@ -32,7 +35,7 @@ def well_started(fitter: Callable[..., Result]) -> Callable[..., Result]:
         origin = objective.origin
         _warm_up(objective)
         first = fitter(objective, **options)
-        if not objective.cold or not _swapped(objective, first.theta[0, 0]):
+        if not objective.cold or not _astray(objective, first.theta[0, 0]):
             return first
         objective.origin = origin  # the warm-up may itself have gone astray
         objective.origin = fit_to_vote(objective).theta[0, 0]
@@ -73,8 +76,8 @@ def _held_widths(objective: Objective) -> Tensor:
     return widths
 
 
-def _swapped(objective: Objective, theta: Tensor) -> bool:
-    """Whether the classes that the fit sees would agree with more votes in another order."""
+def _astray(objective: Objective, theta: Tensor) -> bool:
+    """Whether the fit's classes would agree with more votes in another order, or have merged."""
     batch, model, draw = objective.batch, objective.model, objective.draw(theta)
     if batch.scores or not len(batch.item):
         return False
@@ -85,4 +88,8 @@ def _swapped(objective: Objective, theta: Tensor) -> bool:
         for part in batch.split(model):
             chances = log_joint(model, draw, part).logsumexp(1).softmax(0)
             agreed += chances.cpu().numpy() @ part.tally(part.label)
+    top = agreed.sum(axis=1).argmax()
+    others = agreed.sum() - agreed[top].sum(), agreed.sum() - agreed[:, top].sum()
+    if has_link(model) and others[0] < _MERGED * others[1] and partiality(batch) > _PARTIAL:
+        return True
     return agreed[linear_sum_assignment(agreed, maximize=True)].sum() > agreed.trace() + 1

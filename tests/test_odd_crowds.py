@@ -1,0 +1,64 @@
+"""Real votes in other shapes: from many light annotators, or with classes that are seldom used."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import accuracy
+
+import dtal
+
+pytestmark = pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
+
+
+def light(data, each, items):
+    """The first items, with a new id for every few votes of an annotator."""
+    data = data.without_features().take_items(np.arange(items))
+    data = data.take_votes(np.random.default_rng(0).permutation(len(data.item)))
+    turn = pd.Series(data.annotator).groupby(data.annotator).cumcount() // each
+    annotator, ids = pd.factorize(data.annotator * len(turn) + turn)
+    return replace(data, annotator=annotator, annotators=pd.Index(ids))
+
+
+def log_loss(data, chances):
+    return -np.log(chances[np.arange(len(chances)), data.gold]).mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "each", "items", "ordered"),
+    [("web", 3, 1000, False), ("web", 6, 600, True), ("rte", 3, 800, False)],
+)
+def test_a_mode_does_not_fit_each_vote_of_a_light_annotator(real, name, each, items, ordered):
+    data = replace(light(real(name), each, items), ordered=ordered)
+    posterior = dtal.fit(data.without_gold())
+    assert posterior.params["spread"] < 0.5
+    assert accuracy(data, posterior.probabilities) > accuracy(data, data.tally()) - 0.02
+
+
+@pytest.mark.parametrize("each", [3, 6, 15])
+def test_light_annotators_who_favour_a_class_do_not_merge_the_classes(real, each):
+    data = light(real("trec"), each, 1500)
+    chances = dtal.fit(data.without_gold()).probabilities
+    assert accuracy(data, chances) > accuracy(data, data.tally()) - 0.02
+    assert log_loss(data, chances) < 0.75
+
+
+def test_unused_classes_do_not_blur_the_others(real):
+    data = replace(real("rte"), classes=tuple(range(5)))
+    chances = dtal.fit(data.without_gold()).probabilities
+    assert accuracy(data, chances) > 0.92
+    assert log_loss(data, chances) < 0.35
+
+
+def test_teams_that_each_use_classes_of_their_own(real):
+    votes, truth, k = [], [], 0
+    for name in ("dog", "web", "music"):
+        part = real(name).take_items(np.flatnonzero(real(name).vote_counts)[:700])
+        ids = {"item": part.item + len(truth), "annotator": part.annotator + 1000 * k}
+        votes.append(pd.DataFrame(ids | {"label": part.label + k}))
+        truth, k = [*truth, *(part.gold + k)], k + len(part.classes)
+    data = dtal.read_labels(pd.concat(votes), classes=range(k))
+    data = replace(data, gold=np.array(truth)[data.items.astype(int)])
+    chances = dtal.fit(data.without_gold()).probabilities
+    assert accuracy(data, chances) > accuracy(data, data.tally())
