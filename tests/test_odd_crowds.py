@@ -62,3 +62,12 @@ def test_teams_that_each_use_classes_of_their_own(real):
     data = replace(data, gold=np.array(truth)[data.items.astype(int)])
     chances = dtal.fit(data.without_gold()).probabilities
     assert accuracy(data, chances) > accuracy(data, data.tally())
+
+
+@pytest.mark.filterwarnings("error::dtal.MisfitWarning")
+@pytest.mark.parametrize("readers", [1, 2])
+def test_a_second_reader_of_the_includes_is_no_misfit(readers):
+    rng, truth = np.random.default_rng(0), 1 * (np.arange(1500) % 5 == 0)
+    votes = 1.0 * (truth[:, None] ^ (rng.random((1500, readers + 2)) > 0.85))
+    votes[~votes[:, :readers].any(axis=1), readers:] = np.nan
+    assert (dtal.fit(dtal.read_labels(votes)).probabilities.argmax(axis=1) == truth).mean() > 0.9

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.inference.batch import Batch
@@ -96,10 +96,32 @@ def against_replicates(predictive: Predictive) -> dict[str, str]:
     misplaced = abs(observed - expected).sum() / (2 * len(rows))
     if misplaced < _MISPLACED or chdtrc(len(observed) - 1, distance) > _CHANCE:
         return {}
+    if _escalated(batch.take(compared(np.flatnonzero(counts)))):
+        return {}
     return {
         "check": f"it fails its predictive check, as {misplaced:.0%} of the items have a level of "
         "agreement that it does not expect (see dtal.check_agreement)"
     }
+
+
+def _escalated(batch: Batch) -> bool:
+    """Whether votes seem to have decided how many an item got, as with a tie-breaker.
+
+    A fit is none the worse for that, but its replicates keep each item's voters, and cannot match.
+    """
+    counts, tally = batch.vote_counts, batch.tally(batch.label)
+    usual, several = counts == np.bincount(counts).argmax(), counts > 1
+    agreement = (tally * (tally - 1)).sum(axis=1)[several] / (counts * (counts - 1))[several]
+    return _apart(tally / counts[:, None], usual) or _apart(agreement, usual[several])
+
+
+def _apart(values: np.ndarray, first: np.ndarray) -> bool:
+    """Whether two groups of items differ in a mean, by much and beyond chance."""
+    if min(first.sum(), (~first).sum()) < LEAST_ITEMS:
+        return False
+    gap = abs(values[first].mean(axis=0) - values[~first].mean(axis=0))
+    error = values.std(axis=0) * np.sqrt(1 / first.sum() + 1 / (~first).sum())
+    return bool((gap > np.maximum(_MISPLACED, -ndtri(_CHANCE) * error)).any())
 
 
 def agreement_counts(
