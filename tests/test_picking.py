@@ -189,3 +189,11 @@ def test_gold_that_a_campaign_asked_for_is_never_picked(pool, monkeypatch):
     job.ask(1)
     job.tell(pd.DataFrame({"item": range(20), "annotator": "expert", "label": 1}))
     assert job.status()["expert_labels"] == 20
+
+
+def test_known_positives_alone_say_nothing_of_the_pool(pool):
+    gold = dict.fromkeys(range(15), 1)
+    job = dtal.Campaign.create(None, pool.items[:200].to_frame(name="item"), [0, 1], 2e3, gold=gold)
+    assert job.status()["recall"] is None
+    assert job.status()["expected_loss"] == pytest.approx(185 / 2, rel=0.1)
+    assert job.plan(prevalence=0.1, accuracy=0.85)["crowd"].iloc[-1] > 0

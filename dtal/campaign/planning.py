@@ -50,13 +50,16 @@ def plan(
         raise InputError(f"A plan takes at most {_CLASSES} classes and answers.")
     with books.session(write=False):
         ledger, size = books.ledger, len(books.items)
-        known = bool(ledger.vote_items or ledger.gold or books.store.arrays("prior"))
+        # Known positives alone say nothing of the pool or the crowd.
+        examples = ledger.starting_gold >= set(ledger.gold) and len(set(ledger.gold.values())) < 2
+        labelled = bool(ledger.vote_items) or not examples
+        known = bool(labelled or books.store.arrays("prior"))
         if guessed := not known or guesses != Guesses(None, None):
             data = settings.pool(books.items)
             state = State(data, settings.loss.table(data.classes), settings.prices)
         else:
             loop = books.loop()
-    if guessed and (ledger.vote_items or ledger.gold):
+    if guessed and labelled:
         raise InputError(
             "The campaign has labels, and the plan goes by those. Leave the guesses out."
         )

@@ -21,7 +21,7 @@ def expected_quality(
     sample's estimate. Recall and precision are None until there is a label.
     """
     labels, loss, data = assessment.labels, assessment.state.loss, assessment.state.data
-    if not len(data.item) and (data.gold == NO_GOLD).all():
+    if not len(data.item) and (unpicked_gold(data) == NO_GOLD).all():
         positive = None
     chosen = np.eye(len(loss))[labels]
     if (blind := assessment.without_own_gold()) is None:

@@ -48,9 +48,11 @@ def with_picking(
     among = among & (data.gold != NO_GOLD)
     if data.picked is not None or not has_link(model) or among.all() or among.sum() < _LEAST:
         return first
+    picked = replace(data, picked=among)
+    if not len(data.item) and len(set(data.gold[data.gold != NO_GOLD])) == 1:
+        return refit(picked, replace(first.estimate, latent={}))  # few pools are all of one class
     if (odds := _odds(first, among)) is None:
         return first
-    picked = replace(data, picked=among)
     usual, rival = (_mode(first, each, seed, device) for each in (data, picked))
     if rival.history[-1] + odds < usual.history[-1]:
         return first
