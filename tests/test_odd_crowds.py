@@ -1,4 +1,4 @@
-"""Real votes in other shapes: from many light annotators, or with classes that are seldom used."""
+"""Crowds of other shapes: light annotators, seldom used classes, and second readers."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ import pytest
 from conftest import accuracy
 
 import dtal
+from dtal.inference.misfit import against_replicates
 
 pytestmark = pytest.mark.filterwarnings("ignore::dtal.MisfitWarning")
 
@@ -62,12 +63,14 @@ def test_teams_that_each_use_classes_of_their_own(real):
     data = replace(data, gold=np.array(truth)[data.items.astype(int)])
     chances = dtal.fit(data.without_gold()).probabilities
     assert accuracy(data, chances) > accuracy(data, data.tally())
+    assert log_loss(data, chances) < 0.85
 
 
-@pytest.mark.filterwarnings("error::dtal.MisfitWarning")
 @pytest.mark.parametrize("readers", [1, 2])
-def test_a_second_reader_of_the_includes_is_no_misfit(readers):
+def test_a_second_reader_of_the_includes_does_not_fail_the_check(readers):
     rng, truth = np.random.default_rng(0), 1 * (np.arange(1500) % 5 == 0)
-    votes = 1.0 * (truth[:, None] ^ (rng.random((1500, readers + 2)) > 0.85))
+    votes = 1.0 * (truth[:, None] ^ (rng.random((1500, readers + 2)) > 0.8))
     votes[~votes[:, :readers].any(axis=1), readers:] = np.nan
-    assert (dtal.fit(dtal.read_labels(votes)).probabilities.argmax(axis=1) == truth).mean() > 0.9
+    posterior = dtal.fit(dtal.read_labels(votes))
+    assert not against_replicates(posterior.predictive)
+    assert (posterior.probabilities.argmax(axis=1) == truth).mean() > 0.88
