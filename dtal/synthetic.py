@@ -86,7 +86,9 @@ def from_posterior(posterior: Posterior, *, seed: int = 0) -> SimulatedCrowd:
     )
     with isolated(seed):
         truth, labels = sample_votes(posterior.model, next(fit.draws()), posterior.predictive.batch)
-    source = Posterior(posterior.model, replace(posterior.data, label=labels, gold=truth), fit)
+    source = Posterior(
+        posterior.model, replace(posterior.data, label=labels, gold=truth, picked=None), fit
+    )
     params = {name: value[0] for name, value in source.params.items()}
     return SimulatedCrowd(source.data, source.annotators()["accuracy"], params)
 

@@ -93,6 +93,13 @@ def test_the_likelihood_is_that_of_the_votes_given_the_class():
     assert torch.isclose(factor, -torch.tensor(share[1]).log())
 
 
+def test_picked_gold_leaves_the_likeliest_share_to_the_other_items():
+    data = dtal.read_labels(np.zeros((10, 1), int), gold=dict(enumerate([1] * 6 + [0] * 4)))
+    data = replace(data.take_votes(np.zeros(10, bool)), picked=np.arange(10) < 5)
+    fit = dtal.fit(data, LabelModel(Prevalence(), Bernoulli()), flat_prior=True)
+    assert fit.params["truth_prevalence"][0, 1] == pytest.approx(1 / 5, abs=0.01)
+
+
 @pytest.mark.parametrize("case", ["no votes", "many votes", "some negatives", "features", "svi"])
 def test_other_kinds_of_picked_gold(pool, positives, case):
     data, known = positives, positives.gold >= 0

@@ -54,7 +54,8 @@ def fit(
         DataWarning: if the votes cannot show how reliable the annotators are, if they seem to
             have been given different classes, or if the gold seems to be picked by class.
         MisfitWarning: if the model is far from the plain vote, puts nearly all items in one
-            class, seems to take caseloads for biases, or fails its predictive check.
+            class, seems to take caseloads for biases, fails its predictive check, or has gold
+            that is all against the vote.
     """
     seed = check_seed(seed, -(2**63)) % 2**64
     resolved = model_for(data, getattr(prior, "model", None) if model is None else model)

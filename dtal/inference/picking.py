@@ -70,7 +70,7 @@ def _odds(first: Posterior, among: np.ndarray) -> float | None:
     by_votes = max(_by_votes(each, checked, voted) for each in (chances, batch.tally(batch.label)))
     if (gold == gold[0]).all():
         odds = -np.log(shares[gold[0]] * (1 / shares).sum())  # people collect the rare class
-        if (chances[checked].argmax(axis=1) == gold).all():  # else votes are no rule for it
+        if (chances[checked].argmax(axis=1) == gold).all():  # as a choice by votes would give
             odds -= by_votes
     elif by_votes > _CLEARLY or voted[checked].mean() < 0.5:
         odds = _log_chance(np.bincount(gold, minlength=batch.classes)) - by_votes

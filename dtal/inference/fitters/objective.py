@@ -17,6 +17,7 @@ from dtal.inference.isolation import current_device
 from dtal.inference.likelihood import Draw, log_joint, log_marginal
 from dtal.inference.mapping import over
 from dtal.inference.priors import Priors, Trace, prior_centre
+from dtal.inference.quotas import Quotas
 from dtal.models.base import LabelModel
 
 Terms = Callable[[Draw, Batch], Tensor]  # one for each item
@@ -174,6 +175,9 @@ class Objective:
                 total = batch.total(log_marginal(self.model, trace.draw, batch))
             if index == 0 and not self.flat_prior:
                 total = total + trace.log_density
+            elif index == 0:  # quotas belong to the likelihood
+                quotas = (each for each in self.priors.factors if isinstance(each, Quotas))
+                total = sum((each.log_density(trace.draw) for each in quotas), total)
             value, gradient = value + total.detach(), gradient + _gradient(total, theta)
         return value, gradient
 
