@@ -1,5 +1,6 @@
-"""Crowds of other shapes: light annotators, seldom used classes, and second readers."""
+"""Crowds of other shapes: light annotators, seldom used classes, second readers and copies."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -74,3 +75,17 @@ def test_a_second_reader_of_the_includes_does_not_fail_the_check(readers):
     posterior = dtal.fit(dtal.read_labels(votes))
     assert not against_replicates(posterior.predictive)
     assert (posterior.probabilities.argmax(axis=1) == truth).mean() > 0.88
+
+
+@pytest.mark.parametrize("case", ["copies", "two experts"])
+def test_a_fit_that_follows_copies_says_so(case):
+    rng, truth = np.random.default_rng(0), np.arange(800) % 2
+    right = [0.8] * 3 + [0.7 if case == "copies" else 0.97] * 2
+    votes = truth[:, None] ^ (rng.random((800, 5)) > right)
+    if case == "copies":
+        votes[:, 4] = votes[:, 3]
+    with warnings.catch_warnings(record=True, action="always") as raised:
+        dtal.fit(dtal.read_labels(votes))
+    assert any("3 and 4 may be copies" in str(each.message) for each in raised) == (
+        case == "copies"
+    )

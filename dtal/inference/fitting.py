@@ -14,6 +14,7 @@ from dtal.inference.estimate import Estimate
 from dtal.inference.estimating import estimate, run_fitter
 from dtal.inference.fitters.starting import fit_to_vote
 from dtal.inference.isolation import isolated
+from dtal.inference.overruling import PlainVote
 from dtal.inference.picking import PICKED, with_picking
 from dtal.inference.posterior import CHECKED_DRAWS, Posterior, quick_probabilities
 from dtal.inference.resolving import ModelLike, model_for
@@ -54,8 +55,8 @@ def fit(
         DataWarning: if the votes cannot show how reliable the annotators are, if they seem to
             have been given different classes, or if the gold seems to be picked by class.
         MisfitWarning: if the model is far from the plain vote, puts nearly all items in one
-            class, seems to take caseloads for biases, fails its predictive check, or has gold
-            that is all against the vote.
+            class, seems to take caseloads for biases, follows annotators who seem to be copies,
+            fails its predictive check, or has gold that is all against the vote.
     """
     seed = check_seed(seed, -(2**63)) % 2**64
     resolved = model_for(data, getattr(prior, "model", None) if model is None else model)
@@ -107,7 +108,9 @@ def fit(
 def _signs(posterior: Posterior) -> dict[str, str]:
     few, chances = replace(posterior.predictive, most=CHECKED_DRAWS), quick_probabilities(posterior)
     signs = misfit.against_the_vote(posterior.data, chances) | misfit.against_replicates(few)
-    return signs | misfit.against_caseloads(few.batch, chances)
+    vote = PlainVote.of(few.batch)
+    signs |= misfit.against_copies(posterior.data, vote, chances)
+    return signs | misfit.against_caseloads(vote, chances)
 
 
 def warn_of_misfit(posterior: Posterior) -> None:

@@ -7,6 +7,7 @@ from scipy.special import chdtrc, ndtri
 
 from dtal.data.labels import NO_GOLD, LabelData
 from dtal.inference.batch import Batch
+from dtal.inference.copies import look_alikes
 from dtal.inference.isolation import isolated
 from dtal.inference.overruling import LEAST_ITEMS, PlainVote, compared
 from dtal.inference.predictive import Predictive
@@ -19,6 +20,7 @@ NEXT_STEP = (
 _BINS = 10
 _LEAST_GOLD = 10
 _FAR, _NEARLY_ALL = 0.3, 0.95
+_SURER = 5  # how many clear votes a fit overrules for each error that it expects
 _CHECKED_ITEMS, _CHECKED_CELLS, _REPLICATES = 1000, 100_000, 4
 _MISPLACED, _CHANCE = 0.12, 1e-4  # any large crowd refutes any model, so the size counts too
 
@@ -67,12 +69,29 @@ def _tally(data: LabelData, rows: np.ndarray) -> np.ndarray:
     return np.bincount(cells, minlength=len(rows) * k).reshape(-1, k)
 
 
-def against_caseloads(batch: Batch, probabilities: np.ndarray) -> dict[str, str]:
-    if not PlainVote.of(batch).against_caseloads(probabilities):
+def against_caseloads(vote: PlainVote, probabilities: np.ndarray) -> dict[str, str]:
+    if not vote.against_caseloads(probabilities):
         return {}
     return {
         "caseloads": "it takes annotators to be biased who may just have been given different "
         "classes, as when a sorted pool goes out in batches"
+    }
+
+
+def against_copies(data: LabelData, vote: PlainVote, probabilities: np.ndarray) -> dict[str, str]:
+    """Two annotators who always agree look perfect, and a model follows them against the rest."""
+    overruled, doubt = vote.overruled(probabilities).sum(), 1 - probabilities[vote.rows].max(axis=1)
+    if overruled < max(_LEAST_GOLD, _SURER * doubt.sum()):
+        return {}
+    if (data.gold != NO_GOLD).sum() >= _LEAST_GOLD:
+        return {}  # which has tested them
+    twins = look_alikes(data, np.ones(len(data.annotators)))
+    if not len(found := np.flatnonzero(twins >= 0)):
+        return {}
+    one, other = data.annotators[[found[0], twins[found[0]]]].tolist()
+    return {
+        "copies": f"it is sure enough to overrule clear votes, while {one!r} and {other!r} may be "
+        "copies of each other (if so, declare them as a group)"
     }
 
 
