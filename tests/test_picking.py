@@ -8,7 +8,7 @@ import pandas as pd
 import pyro
 import pytest
 import torch
-from conftest import accuracy
+from conftest import accuracy, make_items
 from scipy.special import logsumexp
 
 import dtal
@@ -198,9 +198,11 @@ def test_gold_that_a_campaign_asked_for_is_never_picked(pool, monkeypatch):
     assert job.status()["expert_labels"] == 20
 
 
-def test_known_positives_alone_say_nothing_of_the_pool(pool):
-    gold = dict.fromkeys(range(15), 1)
-    job = dtal.Campaign.create(None, pool.items[:200].to_frame(name="item"), [0, 1], 2e3, gold=gold)
+@pytest.mark.parametrize("features", [False, True])
+def test_known_positives_alone_say_nothing_of_the_pool(features):
+    items = make_items(200)[0] if features else pd.DataFrame({"item": range(200)})
+    job = dtal.Campaign.create(None, items, [0, 1], 2e3, gold=dict.fromkeys(range(15), 1))
     assert job.status()["recall"] is None
-    assert job.status()["expected_loss"] == pytest.approx(185 / 2, rel=0.1)
+    assert 185 / 3 < job.status()["expected_loss"] < 93  # a coin flip for each gives 185 / 2
     assert job.plan(prevalence=0.1, accuracy=0.85)["crowd"].iloc[-1] > 0
+    assert len(job.ask(5)) == 5

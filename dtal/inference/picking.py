@@ -50,7 +50,7 @@ def with_picking(
         return first
     picked = replace(data, picked=among)
     if not len(data.item) and len(set(data.gold[data.gold != NO_GOLD])) == 1:
-        return refit(picked, replace(first.estimate, latent={}))  # few pools are all of one class
+        return refit(picked, None)  # few pools are all of one class
     if (odds := _odds(first, among)) is None:
         return first
     usual, rival = (_mode(first, each, seed, device) for each in (data, picked))

@@ -284,7 +284,7 @@ class Posterior:
         return pd.DataFrame(values, data.items.rename("item"), pd.Index(data.classes, name="class"))
 
 
-Refit = Callable[[LabelData, Estimate], Posterior]  # one model and method, from this start
+Refit = Callable[[LabelData, Estimate | None], Posterior]  # one model and method, from a start
 
 
 def quick_probabilities(posterior: Posterior) -> np.ndarray:
