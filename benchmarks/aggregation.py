@@ -142,6 +142,22 @@ def thinned(args: Namespace) -> None:
     _show_leads(rows, "crowd", "items")
 
 
+def reshaped(args: Namespace) -> None:
+    """The real votes with no features, split among light annotators or given unused classes."""
+    rows = []
+    for name in CROWDS:
+        data, rng = load(name).without_features(), np.random.default_rng(100)
+        data = data.take_items(rng.permutation(np.flatnonzero(data.vote_counts))[:1500])
+        data = data.take_votes(rng.permutation(len(data.item)))
+        turn = pd.Series(data.annotator).groupby(data.annotator).cumcount()
+        shapes = {"two unused classes": replace(data, classes=(*data.classes, "x", "y"))}
+        for each in (1, 4, 10):
+            who, ids = pd.factorize(data.annotator * len(turn) + turn // each)
+            shapes[f"{each} votes each"] = replace(data, annotator=who, annotators=pd.Index(ids))
+        rows += [{"crowd": name, "shape": key} | _against_the_vote(shapes[key]) for key in shapes]
+    _show_leads(rows, "crowd", "shape")
+
+
 def simulated(args: Namespace) -> None:
     """The default against the vote share, on 300 random crowds that no setting was chosen on."""
     _show_leads([_against_the_vote(load(str(seed))) for seed in range(8000, 8300)], "items")
@@ -160,4 +176,5 @@ def batched(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [no_gold, some_gold, one_class, thinned, simulated, batched], seeds=8)
+    parts = [no_gold, some_gold, one_class, thinned, reshaped, simulated, batched]
+    run_parts(__doc__, parts, seeds=8)
