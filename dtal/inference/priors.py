@@ -16,7 +16,6 @@ from dtal.errors import ModelError
 from dtal.inference.anchor import Anchor
 from dtal.inference.batch import Batch, Crowd
 from dtal.inference.likelihood import Draw
-from dtal.inference.quotas import Quotas
 from dtal.models.base import LabelModel, Params, Space
 from dtal.models.panel import panel_prior
 
@@ -85,13 +84,13 @@ class _Recorder(Messenger):
 
 @dataclass(frozen=True)
 class Priors:
-    """A model's priors at fixed sizes, and the ``factors`` that belong to no one item."""
+    """A model's priors at fixed sizes, and their ``anchor``."""
 
     model: LabelModel
     truth_space: Space
     vote_space: Space
     crowd: Crowd
-    factors: list[Anchor | Quotas]
+    anchor: Anchor | None
 
     @classmethod
     def of(
@@ -124,9 +123,7 @@ class Priors:
             float(overlap),
         )
         truth = replace(vote, features=batch.truth_x.shape[1])
-        quotas = (Quotas.of(model, job) for job in (batch, *batch.earlier))
-        factors = [each for each in (Anchor.of(model, batch, point), *quotas) if each is not None]
-        return cls(model, truth, vote, crowd, factors)
+        return cls(model, truth, vote, crowd, Anchor.of(model, batch, point))
 
     def panel(self) -> Params:
         """The prior of what the user declared about annotators."""
@@ -151,8 +148,8 @@ class Priors:
         if self.crowd.groups or len(self.crowd.stated):
             with _Recorder(trace, choose, "", f"{type(self.model.annotators).__name__}.prior()"):
                 trace.draw.annotators.update(self.panel())
-        for factor in self.factors:
-            trace.log_density = trace.log_density + factor.log_density(trace.draw)
+        if self.anchor is not None:
+            trace.log_density = trace.log_density + self.anchor.log_density(trace.draw)
         return trace
 
     def at(self, latent: dict[str, Tensor]) -> Trace:

@@ -22,6 +22,7 @@ from dtal.inference.batch import Batch, wants_held_out
 from dtal.inference.estimating import estimate
 from dtal.inference.isolation import evaluating, in_float64
 from dtal.inference.priors import TRUTH_PREFIX, Priors, prior_centre
+from dtal.inference.quotas import quotas_of
 from dtal.inference.resolving import ModelLike, check_suits, model_for
 from dtal.inference.sampling import sample_votes
 from dtal.models.base import LabelModel
@@ -47,6 +48,7 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
     batch = make_batch(resolved, data, data.annotators, held_out)
     with evaluating():
         priors = Priors.of(resolved, batch)
+        terms = [priors.anchor, *quotas_of(resolved, batch)]
         if clash := set(priors.run(prior_centre).values) & set(_OBSERVED):
             raise ModelError(f"The site name {clash.pop()!r} is taken by the data. Rename it.")
         known = batch.take_votes(slice(0)).take(np.flatnonzero(data.gold != NO_GOLD))
@@ -67,7 +69,7 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
                 draw = lk.Draw(truth, resolved.annotators.prior(priors.vote_space) | priors.panel())
             with evaluating():
                 past = [job.total(lk.log_marginal(resolved, draw, job)) for job in batch.earlier]
-                factors = [factor.log_density(draw) for factor in priors.factors]
+                factors = [term.log_density(draw) for term in terms if term is not None]
             if factors:
                 pyro.factor("anchor", sum(factors))
             if past:

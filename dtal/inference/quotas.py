@@ -41,3 +41,8 @@ class Quotas:
 
     def log_density(self, draw: Draw) -> Tensor:
         return -self.counts @ log_prior(self.model, draw, self.others).exp().mean(1).log()
+
+
+def quotas_of(model: LabelModel, batch: Batch) -> list[Quotas]:
+    """Those of this job and of the earlier ones."""
+    return [found for job in (batch, *batch.earlier) if (found := Quotas.of(model, job))]

@@ -23,7 +23,7 @@ from dtal.inference.fitting import warn_of_misfit
 from dtal.inference.isolation import isolated, one_blas_thread
 from dtal.inference.picking import PICKED, with_picking
 from dtal.inference.posterior import Posterior
-from dtal.inference.quotas import Quotas
+from dtal.inference.quotas import Quotas, quotas_of
 from dtal.inference.resolving import ModelLike, check_suits, model_for
 from dtal.io.columns import check_roles
 from dtal.io.spool import Spool
@@ -48,8 +48,7 @@ class _Minibatches:
 def _quotas(model: LabelModel, parts: Iterator[LabelData]) -> Iterator[Quotas]:
     for part in parts:
         picked = replace(part, picked=part.gold != NO_GOLD)
-        if quotas := Quotas.of(model, make_batch(model, picked, part.annotators, None)):
-            yield quotas
+        yield from quotas_of(model, make_batch(model, picked, part.annotators, None))
 
 
 @working("fitting")
@@ -88,9 +87,10 @@ def fit_stream(
                 batch = make_batch(resolved, seen, known, None)
                 workload = np.append(spool.workload, 0)
                 objective = Objective(resolved, batch, workload=workload, point=True)
-                if seen.picked is not None:  # then so is the gold of the other parts
-                    objective.priors.factors.extend(_quotas(resolved, islice(spool, 1, None)))
-                objective.stream(_Minibatches(spool, resolved), spool.items, spool.workload.sum())
+                # If this part's gold was picked, so was that of the others.
+                quotas = () if seen.picked is None else _quotas(resolved, islice(spool, 1, None))
+                batches = _Minibatches(spool, resolved)
+                objective.stream(batches, spool.items, spool.workload.sum(), quotas)
                 found = estimate_from(objective, fit_map(objective), "map", seen, batch)
             return Posterior(resolved, seen, found)
 

@@ -17,7 +17,7 @@ from dtal.inference.isolation import current_device
 from dtal.inference.likelihood import Draw, log_joint, log_marginal
 from dtal.inference.mapping import over
 from dtal.inference.priors import Priors, Trace, prior_centre
-from dtal.inference.quotas import Quotas
+from dtal.inference.quotas import Quotas, quotas_of
 from dtal.models.base import LabelModel
 
 Terms = Callable[[Draw, Batch], Tensor]  # one for each item
@@ -57,6 +57,7 @@ class Objective:
         """
         self.model, self.flat_prior = model, flat_prior
         self.priors = Priors.of(model, batch, workload, overlap, point)
+        self._quotas = quotas_of(model, batch)
         labelled = (batch.vote_counts > 0) | (batch.gold != NO_GOLD)
         self.batch = batch if labelled.all() else batch.take(np.flatnonzero(labelled))
         jobs = [self.batch, *batch.earlier]
@@ -90,10 +91,15 @@ class Objective:
         if not start:
             self._check_origin()
 
-    def stream(self, batches: Iterable[Batch], items: int, labels: int) -> None:
-        """From now on, go through these batches, of which the first one given was a sample."""
+    def stream(
+        self, batches: Iterable[Batch], items: int, labels: int, quotas: Iterable[Quotas] = ()
+    ) -> None:
+        """From now on, go through these batches, of which the first one given was a sample.
+
+        ``quotas`` are those of the items outside that sample.
+        """
         self.batches, self._items, self.labels, self._tapes = batches, items, labels, None
-        self._roughly = batches
+        self._roughly, self._quotas = batches, [*self._quotas, *quotas]
 
     def _worth_taping(self) -> bool:
         """Recording keeps every working tensor, and saves little where those are large."""
@@ -143,12 +149,17 @@ class Objective:
         with torch.no_grad():
             return self.trace(theta).draw
 
+    def _common(self, trace: Trace, prior: bool = True) -> Any:
+        """The terms that belong to no one item: the quotas, and the ``prior``."""
+        quotas = (each.log_density(trace.draw) for each in self._quotas)
+        return sum(quotas, trace.log_density if prior else 0.0)
+
     def log_density(self, theta: Tensor, batches: Iterable[Batch], scale: float = 1.0) -> Tensor:
         """The differentiable log posterior, with this job's ``batches`` scaled."""
         trace = self.trace(theta)
         terms = (b.total(log_marginal(self.model, trace.draw, b)) for b in batches)
         scales = (1.0 if b.fixed_prior is not None else scale for b in batches)
-        return trace.log_density + sum(s * term for s, term in zip(scales, terms, strict=True))
+        return self._common(trace) + sum(s * term for s, term in zip(scales, terms, strict=True))
 
     def value_and_gradient(
         self, theta: Tensor, terms: Terms | None = None, rough: bool = False
@@ -173,11 +184,8 @@ class Objective:
                 total = (self._rough.get(batch) or RoughBatch(self.model, batch)).total(trace.draw)
             else:
                 total = batch.total(log_marginal(self.model, trace.draw, batch))
-            if index == 0 and not self.flat_prior:
-                total = total + trace.log_density
-            elif index == 0:  # quotas belong to the likelihood
-                quotas = (each for each in self.priors.factors if isinstance(each, Quotas))
-                total = sum((each.log_density(trace.draw) for each in quotas), total)
+            if index == 0:
+                total = total + self._common(trace, not self.flat_prior)
             value, gradient = value + total.detach(), gradient + _gradient(total, theta)
         return value, gradient
 
@@ -238,7 +246,7 @@ class Objective:
         signs = _signs(scores.expand(size // 2 + 16, -1))
         pulls = over(partial(_gradient, scores, theta), signs, len(scores))
         if self._bend is None:  # the prior's part changes little, and is the dearer one
-            slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
+            slope = torch.autograd.grad(self._common(trace), theta, create_graph=True)[0]
             bend = over(partial(_gradient, slope, theta), torch.eye(size), size)
             values, vectors = torch.linalg.eigh(bend.nan_to_num(0.0, 0.0, 0.0))
             self._bend = (vectors * values.abs()) @ vectors.T
@@ -266,7 +274,7 @@ class Objective:
             pulls = map(pull, signs) if cells > _TOGETHER else over(pull, signs, cells)
             fisher += sum(each**2 for each in pulls)
         fisher *= self._items / (probes * max(sum(map(len, sample)), 1))
-        slope = torch.autograd.grad(trace.log_density, theta, create_graph=True)[0]
+        slope = torch.autograd.grad(self._common(trace), theta, create_graph=True)[0]
         site = torch.arange(len(self._sizes)).repeat_interleave(torch.tensor(self._sizes))
         probe = _signs(theta.detach()) * (site == torch.arange(len(self._sizes))[:, None])
         bend = -(over(partial(_gradient, slope, theta), probe, len(theta)) * probe).sum(0)
@@ -279,7 +287,7 @@ class Objective:
         def density(theta: Tensor) -> Tensor:
             trace = self.trace(theta)
             joints = ((b, log_joint(self.model, trace.draw, b)) for b in self.batches)
-            return trace.log_density + sum(b.total(j.logsumexp((0, 1))) for b, j in joints)
+            return self._common(trace) + sum(b.total(j.logsumexp((0, 1))) for b, j in joints)
 
         return over(density, thetas, self.cells)
 
