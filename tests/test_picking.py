@@ -198,11 +198,11 @@ def test_gold_that_a_campaign_asked_for_is_never_picked(pool, monkeypatch):
     assert job.status()["expert_labels"] == 20
 
 
-@pytest.mark.parametrize("features", [False, True])
-def test_known_positives_alone_say_nothing_of_the_pool(features):
+@pytest.mark.parametrize(("features", "known"), [(False, 15), (True, 15), (False, 1), (True, 2)])
+def test_known_positives_alone_say_nothing_of_the_pool(features, known):
     items = make_items(200)[0] if features else pd.DataFrame({"item": range(200)})
-    job = dtal.Campaign.create(None, items, [0, 1], 2e3, gold=dict.fromkeys(range(15), 1))
+    job = dtal.Campaign.create(None, items, [0, 1], 2e3, gold=dict.fromkeys(range(known), 1))
     assert job.status()["recall"] is None
-    assert 185 / 3 < job.status()["expected_loss"] < 93  # a coin flip for each gives 185 / 2
+    assert 1 / 3 < job.status()["expected_loss"] / (200 - known) < 0.503  # a coin flip gives 1 / 2
     assert job.plan(prevalence=0.1, accuracy=0.85)["crowd"].iloc[-1] > 0
     assert len(job.ask(5)) == 5

@@ -46,12 +46,12 @@ def with_picking(
     """``first``, or a fit in which the gold of the items ``among`` (N,) was picked."""
     data, model = first.data, first.model
     among = among & (data.gold != NO_GOLD)
-    if data.picked is not None or not has_link(model) or among.all() or among.sum() < _LEAST:
+    if data.picked is not None or not has_link(model) or among.all() or not among.any():
         return first
     picked = replace(data, picked=among)
     if not len(data.item) and len(set(data.gold[data.gold != NO_GOLD])) == 1:
         return refit(picked, None)  # few pools are all of one class
-    if (odds := _odds(first, among)) is None:
+    if among.sum() < _LEAST or (odds := _odds(first, among)) is None:
         return first
     usual, rival = (_mode(first, each, seed, device) for each in (data, picked))
     if rival.history[-1] + odds < usual.history[-1]:
