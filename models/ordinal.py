@@ -69,9 +69,8 @@ def _thresholds(space: Space, noise: Tensor, slip: Tensor, gain: Tensor) -> Tens
     """(T, K - 1) rising thresholds. A noisy annotator's can lie further from the crowd's."""
     lean = pyro.sample("lean", dist.Normal(0.0, 0.3))
     offset = noise * space.pooled("offset", lean, 0.3, information=gain)
-    width = space.pooled("width", 0.0, 0.2, "vote", information=gain[:, None] / space.classes)[
-        :, 1:-1
-    ]
+    each = gain[:, None] / space.classes
+    width = space.pooled("width", 0.0, 0.2, "vote", information=each)[:, 1:-1]
     weight = (space.workload + 1e-9) * ((-slip).sigmoid() / noise) ** 2
     weight = weight / weight.sum()
     cuts = pad((width - weight @ width).exp().cumsum(1), (1, 0))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dtal.data.labels import NO_GOLD, LabelData, unpicked_gold
+from dtal.data.labels import NO_GOLD, unpicked_gold
 from dtal.decision.blind_spots import with_blind_spots
 from dtal.decision.discrepancy import Discrepancy
 from dtal.decision.policy import Assessment
@@ -28,9 +28,8 @@ def expected_quality(
         by_class = assessment.probabilities.T[None]
         errors, sums = by_class @ chosen, np.stack([by_class, by_class**2]) @ chosen
     else:
-        (fitted, draws), gold = blind, unpicked_gold(data)
-        errors = Discrepancy.of(fitted[None], labels, gold, loss).errors()
-        doubt = Discrepancy.of(_doubted(draws, data), labels, gold, loss)
+        errors = Discrepancy.of(blind[0][None], labels, unpicked_gold(data), loss).errors()
+        draws, doubt = _doubted(assessment, blind[1])
         sums = doubt.sample(-(-_SAMPLES // len(draws)))
     centre = _measures(_confusions(errors[0], chosen), loss, positive)
     sample = _measures(_confusions(_possible(*sums), chosen), loss, positive)
@@ -55,19 +54,18 @@ def possible_chances(assessment: Assessment, rows: np.ndarray, count: int) -> np
     """
     if (blind := assessment.without_own_gold()) is None:
         return None
-    labels, loss, data = assessment.labels, assessment.state.loss, assessment.state.data
-    draws, gold = _doubted(blind[1], data), data.gold
-    doubt = Discrepancy.of(draws, labels, unpicked_gold(data), loss)
+    (draws, doubt), gold = _doubted(assessment, blind[1]), assessment.state.data.gold
     chances = doubt.chances(draws, rows, -(-count // len(draws)))
-    return np.where(gold[rows, None] == NO_GOLD, chances, np.eye(len(loss))[gold[rows]])
+    return np.where(gold[rows, None] == NO_GOLD, chances, np.eye(draws.shape[2])[gold[rows]])
 
 
-def _doubted(draws: np.ndarray, data: LabelData) -> np.ndarray:
-    """The draws with blind spots. Picked gold tests nothing: its items are simply sure."""
+def _doubted(assessment: Assessment, draws: np.ndarray) -> tuple[np.ndarray, Discrepancy]:
+    """The draws with blind spots, and how far the gold shows those to be off."""
+    data = assessment.state.data
     doubted = with_blind_spots(draws, gold := unpicked_gold(data))
-    if data.picked is None:
-        return doubted
-    return np.where((gold == data.gold)[:, None], doubted, draws)
+    if data.picked is not None:  # such gold tests nothing: its items are simply sure
+        doubted = np.where((gold == data.gold)[:, None], doubted, draws)
+    return doubted, Discrepancy.of(doubted, assessment.labels, gold, assessment.state.loss)
 
 
 def interval(values: np.ndarray, level: float) -> tuple[float, float]:

@@ -41,13 +41,15 @@ def refreshed(
     """A posterior given ``data``, refitted on ``training`` (or all) if that has grown enough.
 
     A refit returns a new memory that holds nothing derived from the old fit. The gold of the items
-    ``given`` was not asked for, so it may have been picked for its class.
+    ``given``, among those fitted, was not asked for, so it may have been picked for its class.
     """
-    training = unmarked = training or data
-    among = np.isin(np.arange(len(training.items)), list(given))
-    if memory.arrays.get("picked"):
-        data = training = replace(data, picked=among)
-    size = np.array([len(training.item), (training.gold != NO_GOLD).sum()])
+    plain = training or data
+    among = np.isin(np.arange(len(plain.items)), list(given))
+    marked = replace(plain, picked=among) if memory.arrays.get("picked") else plain
+    size = np.array([len(plain.item), (plain.gold != NO_GOLD).sum()])
+
+    def posterior(labels: LabelData, fit: Estimate) -> Posterior:
+        return Posterior(model, labels if training is None else data, fit)
 
     def refit(by: str, labels: LabelData, start: Estimate | None) -> Posterior:
         fit = estimate(labels, model, by, seed, start, **_EFFORT.get(by, {}))
@@ -63,27 +65,25 @@ def refreshed(
         before = memory.arrays["fitted_on"]
         least = np.minimum(_LEAST, np.ceil(growth * 100))
         if not ((size > before) & (size - before >= np.maximum(growth * before, least))).any():
-            return Posterior(model, data, earlier), memory
+            return posterior(marked, earlier), memory
         now, then = int(size.sum()), int(before.sum())
         young = earlier.classifier is not None and now in _YOUNG
         doubtful = young or now.bit_length() > then.bit_length()
 
     def afresh(by: str) -> Posterior:
-        first = with_picking(refit(by, unmarked, None), among, partial(refit, by), seed)
+        first = with_picking(refit(by, plain, None), among, partial(refit, by), seed)
         return reconsidered(first, partial(refit, by), seed)
 
-    fit = afresh(method) if earlier is None else refit(method, training, earlier)
+    fit = afresh(method) if earlier is None else refit(method, marked, earlier)
     if doubtful:
         # The first few votes can favour a mode where the classes are swapped, and warm starts
         # would stay in it however many votes came later. A classifier that was trained in a mode
         # holds the fit there more firmly still. So a fresh start gets to compete.
-        warm = fit if method == "map" else refit("map", training, earlier)
+        warm = fit if method == "map" else refit("map", marked, earlier)
         cold = afresh("map")
         alike = warm.estimate.tilt is None and cold.estimate.tilt is None  # so densities compare
         alike &= (warm.data.picked is None) == (cold.data.picked is None)
         if not alike or cold.history[-1] > warm.history[-1] + _CLEARLY:
             fit = refit(method, cold.data, cold.estimate)
-    if given:
-        data = fit.data
     arrays = {"fitted_on": size, "picked": np.array(fit.data.picked is not None)}
-    return Posterior(model, data, fit.estimate), Memory(fit.estimate, arrays)
+    return posterior(fit.data, fit.estimate), Memory(fit.estimate, arrays)

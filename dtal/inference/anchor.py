@@ -30,7 +30,7 @@ from dtal.models.gap import lightness
 _ITEMS_EACH = 10  # the pull toward one class grows with the annotators, and not with their votes
 _FIRM = 100  # the items that a firm anchor is worth
 _FLOOR = 0.75  # the share of the items that the floor is worth, if all annotators are light
-_DIVIDED = 0.1  # the `partiality` at which it is worth them all
+_DIVIDED = 0.1  # the `partiality` from which the firm anchor and the floor have their full worth
 
 
 @dataclass(frozen=True, eq=False)
