@@ -69,9 +69,12 @@ class Anchor:
 
     def log_density(self, draw: Draw) -> Tensor:
         prior = log_truth(self.model, draw, self.item).flatten()
+        sample = self.size * self.shares @ prior
+        if not self.floor:
+            return sample
         rest = (1 - self.shares).clamp(min=1e-9)
         short = ((1e-12 - prior.expm1()) / (rest / 2)).clamp(max=1)
-        return self.size * self.shares @ prior + self.floor * rest @ (short.log() + 1 - short)
+        return sample + self.floor * rest @ (short.log() + 1 - short)
 
 
 def partiality(batch: Batch) -> float:
