@@ -142,8 +142,21 @@ def thinned(args: Namespace) -> None:
     _show_leads(rows, "crowd", "items")
 
 
+def _with_constant_voters(data: dtal.LabelData, chosen: int) -> dtal.LabelData:
+    """Ten simulated annotators add half as many votes again, all for one class."""
+    cells, known = len(data.items) * 10, len(data.annotators)
+    item, who = np.divmod(np.random.default_rng(101).permutation(cells)[: len(data.item) // 2], 10)
+    return replace(
+        data,
+        item=np.append(data.item, item),
+        annotator=np.append(data.annotator, known + who),
+        label=np.append(data.label, np.full(len(item), chosen)),
+        annotators=pd.RangeIndex(known + 10),
+    )
+
+
 def reshaped(args: Namespace) -> None:
-    """The real votes with no features, split among light annotators or given unused classes."""
+    """The real votes with no features: split up, or with unused classes or constant voters."""
     rows = []
     for name in CROWDS:
         data, rng = load(name).without_features(), np.random.default_rng(100)
@@ -154,6 +167,8 @@ def reshaped(args: Namespace) -> None:
         for each in (1, 4, 10):
             who, ids = pd.factorize(data.annotator * len(turn) + turn // each)
             shapes[f"{each} votes each"] = replace(data, annotator=who, annotators=pd.Index(ids))
+        for title, chosen in (("first", 0), ("last", len(data.classes) - 1)):
+            shapes[f"constant voters, {title} class"] = _with_constant_voters(data, chosen)
         rows += [{"crowd": name, "shape": key} | _against_the_vote(shapes[key]) for key in shapes]
     _show_leads(rows, "crowd", "shape")
 

@@ -50,8 +50,7 @@ class Consensus(Gapped):
         else:
             params |= self._more_classes(space, gain, ability)
         params["ability"] = ability
-        mean = space.workload @ params["bias"] / space.workload.sum().clamp(min=1)
-        params["bias"] = params["bias"] - mean
+        params["bias"] = _centred(space, ability, params["bias"])
         if space.features:
             params["sway"] = 0.55 * pyro.sample("sway", dist.Beta(1.0, 3.0))
             with space.plate("class"):
@@ -118,6 +117,24 @@ class Consensus(Gapped):
         if "sway" in params:
             logits = logits + params["sway"] * x[:, : len(truth)]
         return details.answer(params, truth, annotator, effect, logits)
+
+
+def _centred(space: Space, ability: Tensor, bias: Tensor) -> Tensor:
+    """(T, K) biases that average zero over the votes that tell something of c.
+
+    An annotator who always gives one class would push the others the opposite way, and c with them.
+    So one whose votes tell far less than is usual loses their say. Nobody gains any, and it goes by
+    biases that are centred already, or a mode could hand all the say to a few.
+    """
+
+    def mean(values: Tensor, weights: Tensor) -> Tensor:
+        return weights @ values / weights.sum().clamp(min=1)
+
+    bias = bias - mean(bias, space.workload)
+    hits = (ability[:, None] + bias.softmax(-1).logit(1e-12)).sigmoid()
+    tells = ((hits.sum(-1) - 1) / (space.classes - 1)) ** 2  # Youden's J, squared
+    say = ((tells + 1e-3) / (0.3 * mean(tells, space.workload) + 1e-3)).tanh()
+    return bias - mean(bias, space.workload * say)
 
 
 def _gain(space: Space, skill: Tensor, spread: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Crowds of other shapes: light annotators, seldom used classes, second readers and copies."""
+"""Crowds of other shapes: light or constant annotators, rare classes, second readers, copies."""
 
 import warnings
 from dataclasses import replace
@@ -44,6 +44,27 @@ def test_light_annotators_who_favour_a_class_do_not_merge_the_classes(real, each
     chances = dtal.fit(data.without_gold()).probabilities
     assert accuracy(data, chances) > accuracy(data, data.tally()) - 0.02
     assert log_loss(data, chances) < 0.75
+
+
+@pytest.mark.parametrize(("name", "constant"), [("web", 4), ("zencrowd", 1), ("dog", 0)])
+def test_annotators_who_always_give_one_class_change_little(real, name, constant):
+    data = real(name).take_items(np.flatnonzero(real(name).vote_counts)[:1500])
+    added = pd.DataFrame({"item": data.items.repeat(3)})
+    added["annotator"] = [f"simulated {n % 10}" for n in added.index]
+    votes = pd.concat([data.votes(), added.assign(label=data.classes[constant])])
+    spammed = dtal.read_labels(votes, classes=data.classes)
+    before = dtal.fit(data.without_gold()).probabilities
+    after = dtal.fit(spammed).probabilities[spammed.items.get_indexer(data.items)]
+    assert accuracy(data, after) > accuracy(data, before) - 0.025
+    assert log_loss(data, after) < log_loss(data, before) + 0.07
+
+
+def test_votes_that_are_all_for_one_class_get_a_warning_until_gold_agrees():
+    votes = np.ones((200, 2), int)
+    with pytest.warns(dtal.MisfitWarning, match="every vote is for the class 1"):
+        dtal.fit(dtal.read_labels(votes, classes=[0, 1]))
+    with warnings.catch_warnings(action="error", category=dtal.MisfitWarning):
+        dtal.fit(dtal.read_labels(votes, gold=dict.fromkeys(range(20), 1), classes=[0, 1]))
 
 
 def test_unused_classes_do_not_blur_the_others(real):

@@ -48,6 +48,11 @@ def against_the_vote(data: LabelData, probabilities: np.ndarray) -> dict[str, st
     if known.sum() >= _LEAST_GOLD and (plain != gold)[known].mean() > apart / 2:
         return {}  # the gold is against the vote as well
     ours, theirs = (labels == top).mean(), (votes == top).mean()
+    if theirs == 1 and known.sum() < _LEAST_GOLD and (data.by_class().label == top).all():
+        return {
+            "unanimous": f"every vote is for the class {data.classes[top]!r}, so it cannot tell "
+            "such a pool from annotators who never choose another"
+        }
     if ours >= _NEARLY_ALL and 1 - theirs > 4 * (1 - ours) + _LEAST_GOLD / len(votes):
         return {
             "one class": f"it puts {ours:.0%} of the items with a clear vote in the class "
