@@ -203,6 +203,6 @@ def test_known_positives_alone_say_nothing_of_the_pool(features, known):
     items = make_items(200)[0] if features else pd.DataFrame({"item": range(200)})
     job = dtal.Campaign.create(None, items, [0, 1], 2e3, gold=dict.fromkeys(range(known), 1))
     assert job.status()["recall"] is None
-    assert 1 / 3 < job.status()["expected_loss"] / (200 - known) < 0.503  # a coin flip gives 1 / 2
+    assert 1 / 3 < job.status()["expected_loss"] / (200 - known) < 93 / 185  # a coin flip: 1 / 2
     assert job.plan(prevalence=0.1, accuracy=0.85)["crowd"].iloc[-1] > 0
     assert len(job.ask(5)) == 5

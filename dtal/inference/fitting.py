@@ -56,7 +56,8 @@ def fit(
             have been given different classes, or if the gold seems to be picked by class.
         MisfitWarning: if the model is far from the plain vote, puts nearly all items in one
             class, seems to take caseloads for biases, follows annotators who seem to be copies,
-            fails its predictive check, or has gold that is all against the vote.
+            fails its predictive check, has gold that is all against the vote, or has votes for
+            one class only.
     """
     seed = check_seed(seed, -(2**63)) % 2**64
     resolved = model_for(data, getattr(prior, "model", None) if model is None else model)
