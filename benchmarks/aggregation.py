@@ -173,6 +173,29 @@ def reshaped(args: Namespace) -> None:
     _show_leads(rows, "crowd", "shape")
 
 
+def _team(data: dtal.LabelData, size: int, rng: np.random.Generator) -> dtal.LabelData | None:
+    """Some of the ten busiest annotators, on 100 to 600 items that two or more of them saw."""
+    busy = np.argsort(-np.bincount(data.annotator), kind="stable")[:10]
+    for _ in range(30):
+        team = data.take_votes(np.isin(data.annotator, rng.choice(busy, size, replace=False)))
+        if len(shared := np.flatnonzero(team.vote_counts > 1)) >= 100:
+            return team.take_items(rng.permutation(shared)[:600])
+    return None
+
+
+def teams(args: Namespace) -> None:
+    """Small teams from the real crowds, with no features, on seeds that chose no setting."""
+    rows = []
+    for name in CROWDS:
+        data = load(name).without_features()
+        for size, seed in product((2, 3, 4, 6), range(args.seeds)):
+            if (team := _team(data, size, np.random.default_rng([seed, size, 3]))) is not None:
+                with patch("dtal.models.gap._oversight_prior", lambda _: {}):
+                    without = {"with no oversight": _against_the_vote(team)["log loss"]}
+                rows.append({"crowd": name, "size": size} | _against_the_vote(team) | without)
+    _show_leads(rows, "crowd", "size")
+
+
 def simulated(args: Namespace) -> None:
     """The default against the vote share, on 300 random crowds that no setting was chosen on."""
     _show_leads([_against_the_vote(load(str(seed))) for seed in range(8000, 8300)], "items")
@@ -191,5 +214,5 @@ def batched(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = [no_gold, some_gold, one_class, thinned, reshaped, simulated, batched]
+    parts = [no_gold, some_gold, one_class, thinned, reshaped, teams, simulated, batched]
     run_parts(__doc__, parts, seeds=8)

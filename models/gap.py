@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
+from dtal.data.labels import ANYONE
 from dtal.models.base import AnnotatorModel, Params, Space, one_hot
 
 _LIGHT = 15  # votes; at this many, an annotator counts as half light and half busy
+_CROWD = 7  # annotators; the priors of the gap were chosen on crowds of more
 
 
 class Gapped(AnnotatorModel):
@@ -24,6 +26,9 @@ class Gapped(AnnotatorModel):
     A subclass's prior gives ``spread``, how much u matters to the votes, and ``distance`` (K, K),
     which makes the odds of a far class smaller. It may also give ``herding``, from 0 to 1: how far
     annotators may be copying each other. Otherwise ``spread`` stands for that.
+
+    A few people can all overlook the same thing, and their agreement cannot show it. So for a small
+    team, the truth is any class alike on a share ``oversight`` of the items.
     """
 
     item_effect = True
@@ -39,8 +44,9 @@ class Gapped(AnnotatorModel):
 
         Where the votes show each class's share of such items, that ``murk`` is used in its place.
         """
+        params = {"spread": spread} | _oversight_prior(space)
         if murk is not None:
-            return {"spread": spread} | _prior_from_murk(space, murk.mean())
+            return params | _prior_from_murk(space, murk.mean())
         # A crowd that hardly ever disagrees has no murky items to be wrong about.
         doubt = torch.as_tensor((dissent / 0.11) ** 2).tanh()
         # Some crowds have no gap at all and some a wide one, so its prior has weight at both ends.
@@ -51,7 +57,7 @@ class Gapped(AnnotatorModel):
         text = _text_prior(focus, 0.85)
         with space.plate("class"):
             shift = stretch_of(focus).sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
-        params = {"spread": spread, "gap": gap, "focus": focus, "text": text, "shift": shift}
+        params |= {"gap": gap, "focus": focus, "text": text, "shift": shift}
         if space.features:
             params["taper"] = pyro.sample("taper", dist.LogNormal(math.log(0.04), 0.5))
         return params
@@ -71,7 +77,10 @@ class Gapped(AnnotatorModel):
         near = (params["shift"][:, None] + pull - barrier).softmax(-2)
         # Annotators who copy each other make items look clear, so no clarity rules out an error.
         lapse = 0.6 * params.get("herding", params["spread"]) ** 2 * gap.sqrt()
-        return dist.Categorical(torch.lerp(near, prior.exp(), lapse).mT)
+        chances = torch.lerp(near, prior.exp(), lapse)
+        if "oversight" in params:
+            chances = chances + params["oversight"] * (1 / k - chances)
+        return dist.Categorical(chances.mT)
 
 
 def magnified(space: Space, spread: Tensor, usual: Tensor) -> Tensor:
@@ -86,6 +95,16 @@ def magnified(space: Space, spread: Tensor, usual: Tensor) -> Tensor:
 def lightness(workload: Tensor) -> Tensor:
     """From 1 for an annotator with next to no votes, to 0 for a busy one."""
     return 1 / (1 + (workload / _LIGHT) ** 2)
+
+
+def _oversight_prior(space: Space) -> Params:
+    """It goes by the chance that two votes are one person's, and is nothing for a crowd."""
+    own = space.workload / space.workload.sum().clamp(min=1)
+    if ANYONE in space.ids:  # who stands for many
+        own[space.ids.index(ANYONE)] = 0
+    if (most := min(float(own @ own), 1 / 2) - 1 / _CROWD) <= 0:
+        return {}
+    return {"oversight": most * pyro.sample("oversight", dist.Beta(1.0, 3.0))}
 
 
 def _prior_from_murk(space: Space, share: Tensor) -> Params:

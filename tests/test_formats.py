@@ -120,7 +120,7 @@ def test_later_posterior_formats(tmp_path, version):
     assert json.loads(posterior.data.votes().to_json(orient="values")) == expected["votes"]
 
 
-@pytest.mark.parametrize("version", [5, 6, 8, 9])
+@pytest.mark.parametrize("version", [5, 6, 8, 9, 10])
 def test_posterior_formats_without_features(version):
     posterior = dtal.load(STORED / f"posterior-{version}.npz")
     expected = json.loads((STORED / f"expected-{version}.json").read_text())

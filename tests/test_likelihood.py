@@ -73,7 +73,8 @@ class Oracle:
         odds = (k * prior) ** p["text"] * np.exp(p["shift"] - barrier * p["distance"][seen])
         odds[seen] = np.exp(p["shift"][seen])
         lapse = 0.6 * (p["murk"].mean() if "murk" in p else p["spread"]) ** 2 * np.sqrt(p["gap"])
-        return (1 - lapse) * odds / odds.sum() + lapse * prior
+        overlooked = p.get("oversight", 0)
+        return (1 - overlooked) * ((1 - lapse) * odds / odds.sum() + lapse * prior) + overlooked / k
 
     def joint(self, i, votes, gold=-1):
         """p(z, votes | x_i) for each z."""
