@@ -98,13 +98,18 @@ def lightness(workload: Tensor) -> Tensor:
 
 
 def _oversight_prior(space: Space) -> Params:
-    """It goes by the chance that two votes are one person's, and is nothing for a crowd."""
+    """It grows with the chance that two votes are one person's, and is nothing for a crowd.
+
+    It makes up for what agreement seems to prove, so it is also nothing at one vote an item.
+    """
     own = space.workload / space.workload.sum().clamp(min=1)
     if ANYONE in space.ids:  # who stands for many
         own[space.ids.index(ANYONE)] = 0
-    if (most := min(float(own @ own), 1 / 2) - 1 / _CROWD) <= 0:
+    most = (min(float(own @ own), 1 / 2) - 1 / _CROWD) * min(space.overlap - 1, 1)
+    if most <= 0:
         return {}
-    return {"oversight": most * pyro.sample("oversight", dist.Beta(1.0, 3.0))}
+    # Some teams overlook nothing, so the prior has weight near 0.
+    return {"oversight": most * pyro.sample("oversight", dist.Beta(0.5, 1.5))}
 
 
 def _prior_from_murk(space: Space, share: Tensor) -> Params:

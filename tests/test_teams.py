@@ -37,6 +37,13 @@ def test_gold_vouches_for_a_team_or_shows_what_it_misses(size):
     assert doubt(team(size, missed=0.4), gold=200) == pytest.approx(0.08, abs=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:There is no overlap")
+def test_annotators_who_never_share_an_item_have_no_agreement_to_doubt():
+    data = team(2)
+    for alone in (team(1), data.take_votes(data.annotator == data.item % 2)):
+        assert "oversight" not in dtal.fit(alone).params
+
+
 def test_a_few_visitors_do_not_make_a_team_a_crowd():
     data = team(12)
     visited = data.take_votes((data.annotator < 2) | (data.item % 10 == data.annotator - 2))
