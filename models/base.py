@@ -33,6 +33,7 @@ class Space:
         ids: the annotators' ids as text, without the unseen one.
         covariates, covariate_names: (T, C) standardised facts about each annotator, 0 if unknown.
         overlap: the mean number of votes on an item that has any.
+        unnamed: the place in ``ids`` of ``anyone``, who stands for many people, or None.
     """
 
     classes: int
@@ -45,6 +46,7 @@ class Space:
     covariates: Tensor = field(default_factory=lambda: torch.empty(0, 0))
     covariate_names: Sequence[str] = ()
     overlap: float = 1.0
+    unnamed: int | None = None
 
     @property
     def answers(self) -> int:

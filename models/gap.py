@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution
 
-from dtal.data.labels import ANYONE
 from dtal.models.base import AnnotatorModel, Params, Space, one_hot
 
 _LIGHT = 15  # votes; at this many, an annotator counts as half light and half busy
@@ -103,8 +102,8 @@ def _oversight_prior(space: Space) -> Params:
     It makes up for what agreement seems to prove, so it is also nothing at one vote an item.
     """
     own = space.workload / space.workload.sum().clamp(min=1)
-    if ANYONE in space.ids:  # who stands for many
-        own[space.ids.index(ANYONE)] = 0
+    if space.unnamed is not None:
+        own[space.unnamed] = 0
     most = (min(float(own @ own), 1 / 2) - 1 / _CROWD) * min(space.overlap - 1, 1)
     if most <= 0:
         return {}

@@ -12,6 +12,7 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import biject_to, constraints
 
+from dtal.data.labels import ANYONE
 from dtal.errors import ModelError
 from dtal.inference.anchor import Anchor
 from dtal.inference.batch import Batch, Crowd
@@ -110,6 +111,7 @@ class Priors:
             workload = own_workload if workload is None else workload
             overlap = own_overlap if overlap is None else overlap
         crowd, k = batch.crowd, batch.classes
+        ids = crowd.ids.astype(str).tolist()
         vote = Space(
             k,
             batch.vote_x.shape[1],
@@ -117,10 +119,11 @@ class Priors:
             batch.scores,
             torch.tensor((crowd.leans[:, None] == np.arange(k)) * 1.0),
             crowd.vote_features,
-            crowd.ids.astype(str).tolist(),
+            ids,
             torch.tensor(crowd.covariates.to_numpy(float)),
             crowd.covariates.columns.tolist(),
             float(overlap),
+            ids.index(ANYONE) if ANYONE in ids else None,
         )
         truth = replace(vote, features=batch.truth_x.shape[1])
         return cls(model, truth, vote, crowd, Anchor.of(model, batch, point))
