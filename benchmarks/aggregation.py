@@ -17,6 +17,7 @@ from measure import ask_peer, run_parts
 from workloads import batched_crowd
 
 import dtal
+from dtal.data.features import fit_features
 
 CROWDS = [
     *("appendicitis", "proton-beam", "bluebirds", "product", "dog", "music"),
@@ -127,19 +128,40 @@ def _show_leads(rows: list[dict[str, object]], *keys: str) -> None:
         print(both.groupby(key, sort=False).mean(numeric_only=True).round(3), flush=True)
 
 
+def _cut(data: dtal.LabelData, items: int, each: int, seed: int) -> dtal.LabelData:
+    """Some items with up to ``each`` of their votes, and no features."""
+    rng = np.random.default_rng([seed, items, each])
+    kept = rng.permutation(np.flatnonzero(data.vote_counts))[:items]
+    votes = data.votes().iloc[rng.permutation(np.flatnonzero(np.isin(data.item, kept)))]
+    small = dtal.read_labels(votes.groupby("item").head(each), classes=data.classes)
+    return replace(small, gold=data.gold[data.items.get_indexer(small.items)])
+
+
 def thinned(args: Namespace) -> None:
     """Small jobs cut from the real crowds, with no features, on seeds that chose no setting."""
     rows = []
     for name in CROWDS:
         data = load(name)
         for items, each, seed in product((100, 300), (3, 5), range(100, 100 + args.seeds)):
-            rng = np.random.default_rng([seed, items, each])
-            kept = rng.permutation(np.flatnonzero(data.vote_counts))[:items]
-            votes = data.votes().iloc[rng.permutation(np.flatnonzero(np.isin(data.item, kept)))]
-            small = dtal.read_labels(votes.groupby("item").head(each), classes=data.classes)
-            small = replace(small, gold=data.gold[data.items.get_indexer(small.items)])
+            small = _cut(data, items, each, seed)
             rows.append({"crowd": name} | _against_the_vote(small) | {"items": items})
     _show_leads(rows, "crowd", "items")
+
+
+def poor_features(args: Namespace) -> None:
+    """Jobs of 600 items with useless or simulated features, on seeds that chose no setting."""
+    rows, text = [], load("relaxants").features
+    for name, each, seed in product(CROWDS, (1, 3), range(200, 200 + args.seeds // 2)):
+        data, rng = _cut(load(name), 600, each, seed), np.random.default_rng([seed, 4])
+        noise = rng.normal(size=(len(data.items), 20))
+        signal = rng.normal(size=(len(data.classes), 20))[data.gold]
+        kinds = {"none": None, "unrelated text": text.take(rng.permutation(len(noise)))}
+        for kind, size in {"noise": 0, "weak": 0.2, "strong": 0.4}.items():
+            kinds[kind] = fit_features(noise + size * signal)
+        for kind, features in kinds.items():
+            scores = _against_the_vote(replace(data, features=features))
+            rows.append({"job": f"{each} votes, {kind}"} | scores)
+    _show_leads(rows, "job")
 
 
 def _with_constant_voters(data: dtal.LabelData, chosen: int) -> dtal.LabelData:
@@ -214,5 +236,5 @@ def batched(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = [no_gold, some_gold, one_class, thinned, reshaped, teams, simulated, batched]
-    run_parts(__doc__, parts, seeds=8)
+    real = [no_gold, some_gold, one_class, thinned, poor_features, reshaped, teams]
+    run_parts(__doc__, [*real, simulated, batched], seeds=8)

@@ -27,7 +27,7 @@ class Consensus(Gapped):
 
     The item effect u makes an item clear or murky for everyone, but never turns a vote around.
     ``crowd`` is bounded and the biases average to zero, so c cannot drift from what the crowd
-    says. Features anchor c by themselves: with them a skilled crowd may lean further, and the votes
+    says. Features help to fix c: with them a skilled crowd may lean further, and the votes
     get the ``ease`` and ``sway`` of `ItemEffect`. With over two classes and enough votes, each
     annotator also has a ``habit`` for each c. With two classes and no features, abilities fall on
     the murkiest items, whose share sets the gap's prior: see `dtal.models.murk`.
@@ -53,8 +53,7 @@ class Consensus(Gapped):
         params["bias"] = _centred(space, ability, params["bias"])
         if space.features:
             params["sway"] = 0.55 * pyro.sample("sway", dist.Beta(1.0, 3.0))
-            with space.plate("class"):
-                ease = pyro.sample("ease", dist.Beta(1.5, 3.0))
+            ease = pyro.sample("ease", dist.Beta(1.5, 3.0)).expand(space.classes)
             params["ease"] = softplus(skill) * (skill**2 / 3).tanh() * ease
         params |= details.details_prior(space)
         if "murk" in params:

@@ -53,7 +53,7 @@ class Gapped(AnnotatorModel):
         gap = doubt * gap / (1 - gap + doubt * gap)
         scale = (spread + doubt / (space.classes - 1)) / 2
         focus = scale * pyro.sample("focus", dist.LogNormal(math.log(3.5), 0.7))
-        text = _text_prior(focus, 0.85)
+        text = _text_prior(focus, 0.7 if space.features else 0.85)
         with space.plate("class"):
             shift = stretch_of(focus).sqrt() * pyro.sample("shift", dist.Normal(0.0, 0.5))
         params |= {"gap": gap, "focus": focus, "text": text, "shift": shift}

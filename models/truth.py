@@ -71,7 +71,9 @@ class CrossFitted(TruthModel):
         with space.plate("class"):
             params = {"intercept": pyro.sample("intercept", dist.Normal(0.0, 1.5))}
         if space.features:
-            params["trust"] = pyro.sample("trust", dist.LogNormal(0.0, 0.3))
+            # dtal's own logits are cautious, and another classifier's are scaled to fit.
+            trust = (0.4, 0.2) if self.classifier is None else (0.0, 0.3)
+            params["trust"] = pyro.sample("trust", dist.LogNormal(*trust))
         return params
 
     def truth(self, params: Params, x: Tensor) -> Distribution:

@@ -56,6 +56,15 @@ def against_the_rest(data, chosen):
     )
 
 
+def thinned(data, items, each, seed):
+    rng = np.random.default_rng([seed, items, each])
+    kept = data.items[rng.permutation(np.flatnonzero(data.vote_counts))[:items]]
+    votes = data.votes()
+    votes = votes[votes["item"].isin(kept)].sample(frac=1, random_state=seed)
+    small = dtal.read_labels(votes.groupby("item").head(each), classes=data.classes)
+    return replace(small, gold=data.gold[data.items.get_indexer(small.items)])
+
+
 def most_doubtful(probabilities, loss, count):
     return np.argsort(-(probabilities @ loss).min(axis=1), kind="stable")[:count]
 

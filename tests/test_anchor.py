@@ -5,20 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import accuracy
+from conftest import accuracy, thinned
 from scipy.stats import chi2_contingency
 
 import dtal
 from dtal.inference.anchor import Anchor, partiality
-
-
-def thinned(data, items, each, seed):
-    rng = np.random.default_rng([seed, items, each])
-    kept = data.items[rng.permutation(np.flatnonzero(data.vote_counts))[:items]]
-    votes = data.votes()
-    votes = votes[votes["item"].isin(kept)].sample(frac=1, random_state=seed)
-    small = dtal.read_labels(votes.groupby("item").head(each), classes=data.classes)
-    return replace(small, gold=data.gold[data.items.get_indexer(small.items)])
 
 
 def partial_crowd(seed, leaning=1.5, classes=2):

@@ -108,7 +108,7 @@ def test_newer_damaged_and_pickled_files_are_refused(write):
             dtal.load(write("p", content))
 
 
-@pytest.mark.parametrize("version", [2, 3, 4, 7])
+@pytest.mark.parametrize("version", [2, 3, 4, 7, 11])
 def test_later_posterior_formats(tmp_path, version):
     dtal.load(STORED / f"posterior-{version}.npz").save(tmp_path / "again.npz")
     posterior = dtal.load(tmp_path / "again.npz")

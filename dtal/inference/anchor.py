@@ -3,8 +3,7 @@
 With one vote an item, "all items are of one class, and the rest is error" explains the votes as
 well as a good crowd does, and with a looser fit of each annotator it explains them better. A
 consensus is what the votes say, so for a model with a ``link`` the vote shares count as a sample
-of its classes. That sample fades with the square of an item's votes. Features anchor the classes by
-themselves, and better: single votes overstate a rare class.
+of its classes. That sample fades with the square of an item's votes.
 
 Where annotators favour different classes, one class and unequal abilities explain that too, and in
 a small pool the mode often lies there, at the edge of a wide posterior. So a point estimate, and
@@ -14,8 +13,14 @@ fading one, since a firm one would make the shares seem known.
 With few votes from each annotator, a pool of any size can have that mode. So there is also a
 ``floor``, which grows with the pool, and acts only where one class leaves the others under half
 of their share of the votes.
+
+Features seldom take the anchor's place: a fit can as well put the few items that they favour in
+one class, and all others in another. But single votes overstate a rare class, which features can
+find. So the anchor gives way to them for two classes, if one has so few votes that all of those
+could be errors, and the annotators favour it about equally.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,25 +36,29 @@ _ITEMS_EACH = 10  # the pull toward one class grows with the annotators, and not
 _FIRM = 100  # the items that a firm anchor is worth
 _FLOOR = 0.75  # the share of the items that the floor is worth, if all annotators are light
 _DIVIDED = 0.1  # the `partiality` from which the firm anchor and the floor have their full worth
+_ERRORS = 0.25, 0.35  # shares of the votes: the first could all be errors, the second hardly
+_SAMPLE = 1000  # items whose features stand for all
 
 
 @dataclass(frozen=True, eq=False)
 class Anchor:
     """``shares`` (K,) of the votes, and the items that they are worth as anchor and as floor.
 
-    With no features, one ``item`` stands for all.
+    Some ``items`` stand for all that have a vote.
     """
 
     model: LabelModel
     shares: Tensor
     size: float
     floor: float
-    item: Batch
+    items: Batch
 
     @classmethod
     def of(cls, model: LabelModel, batch: Batch, firm: bool = False) -> "Anchor | None":
-        """None without a link or votes, with features, and after an earlier job."""
-        if not has_link(model) or batch.truth_x.shape[1] or batch.earlier:
+        """None without a link or votes, after an earlier job, or where features take its place."""
+        features = batch.truth_x.shape[1]
+        raw = features and model.truth.features != "held-out"
+        if not has_link(model) or batch.earlier or raw:
             return None
         crowd = batch.by_source[0]
         tally = crowd.tally(crowd.label)
@@ -59,22 +68,42 @@ class Anchor:
             return None
         inverse = 1 / np.maximum(votes, 1)
         each = weights * inverse / items
+        shares, partial = each @ tally, partiality(crowd) if firm or features else 0.0
+        if not (need := _need(shares, partial) if features else 1.0):
+            return None
         size = each @ inverse * min(items, _ITEMS_EACH * (batch.annotators - 1))
-        divided = min(partiality(crowd) / _DIVIDED, 1) if firm else 0.0
+        divided = min(partial / _DIVIDED, 1) if firm else 0.0
         size = max(size, min(items, _FIRM * divided))
-        item = replace(crowd.take_votes(slice(0)).take(np.arange(1)), tilt=None)
         workload = torch.tensor(np.bincount(crowd.annotator) * 1.0)
         floor = _FLOOR * items * divided * float(lightness(workload) @ workload / workload.sum())
-        return cls(model, torch.tensor(each @ tally), float(size), floor, item)
+        rows = _spread_over(batch.truth_x[:, 0], weights) if features else np.arange(1)
+        sample = replace(crowd.take_votes(slice(0)).take(rows), tilt=None)
+        return cls(model, torch.tensor(shares), float(need * size), need * floor, sample)
 
     def log_density(self, draw: Draw) -> Tensor:
-        prior = log_truth(self.model, draw, self.item).flatten()
+        each = log_truth(self.model, draw, self.items)
+        prior = each.logsumexp(1) - math.log(each.shape[1]) if each.shape[1] > 1 else each.flatten()
         sample = self.size * self.shares @ prior
         if not self.floor:
             return sample
         rest = (1 - self.shares).clamp(min=1e-9)
         short = ((1e-12 - prior.expm1()) / (rest / 2)).clamp(max=1)
         return sample + self.floor * rest @ (short.log() + 1 - short)
+
+
+def _need(shares: np.ndarray, partial: float) -> float:
+    """How much of the anchor stays beside a classifier."""
+    if len(shares) > 2:
+        return 1.0
+    common = np.interp(shares.min(), _ERRORS, [0, 1])
+    return float(max(common, np.interp(partial, [_DIVIDED, 2 * _DIVIDED], [0, 1])))
+
+
+def _spread_over(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rows at even quantiles of some weighted values."""
+    order, count = np.argsort(values, kind="stable"), min(int((weights > 0).sum()), _SAMPLE)
+    below = weights[order].cumsum()
+    return order[below.searchsorted((np.arange(count) + 0.5) / count * below[-1])]
 
 
 def partiality(batch: Batch) -> float:

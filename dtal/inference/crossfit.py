@@ -2,18 +2,20 @@
 
 It is a logistic regression for each class against the rest, trained on what the annotator
 model makes of each item's labels. A Laplace approximation integrates its weights, sets their
-scale by the evidence, and gives each item's leave-one-out logit in closed form.
+scale by the evidence, and gives each item's leave-one-out logit in closed form. That scale never
+reaches 0, so the logits of useless features are noise, and all are shrunk by their `_credence`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 _SCALE = 3.0  # the prior median of the standard deviation of an item's log-odds
 _SCALE_COUNT = 4.0  # how many well-determined weights that belief is worth
 _INTERCEPT_PRECISION = 0.1
+_CREDENCES, _CHANCES = np.linspace(0, 1, 5), [0.15, 0.1, 0.1, 0.1, 0.55]  # and their prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +26,13 @@ class Classifier:
         weights: (C, D + 1), with the intercept last.
         covariance: (C, D + 1, D + 1) their posterior covariance.
         scale: (C,) their prior standard deviation.
+        credence: a factor for all logits, from 0 to 1.
     """
 
     weights: np.ndarray
     covariance: np.ndarray
     scale: np.ndarray
+    credence: np.ndarray = field(default_factory=lambda: np.array(1.0))
 
     @classmethod
     def from_prior(cls, features: int, classes: int, rng: np.random.Generator) -> "Classifier":
@@ -39,7 +43,7 @@ class Classifier:
 
     def logits(self, x: np.ndarray) -> np.ndarray:
         """(N, K) logits for items that were not trained on."""
-        return _class_logits(*self._moments(x), self.weights[:, -1])
+        return self.credence * _class_logits(*self._moments(x), self.weights[:, -1])
 
     def _moments(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         design = _design(x)
@@ -82,7 +86,26 @@ def cross_fit(
     mean, variance = classifier._moments(x)
     variance[rows] /= np.maximum(1 - variance[rows] * curvature.T, 0.05)
     mean[rows] -= variance[rows] * slope.T
-    return classifier, _class_logits(mean, variance, weights[:, -1])
+    logits = _class_logits(mean, variance, weights[:, -1])
+    if len(rows):
+        shares = np.exp(prior[rows]).mean(axis=0)
+        credence = _credence(logits[rows], evidence[rows], shares, counts[rows])
+        classifier = replace(classifier, credence=np.array(credence))
+    return classifier, classifier.credence * logits
+
+
+def _credence(
+    logits: np.ndarray, evidence: np.ndarray, shares: np.ndarray, counts: np.ndarray
+) -> float:
+    """The posterior mean of a factor for held-out logits, by how well they predict the labels."""
+    logits, likelihood, fits = logits.T.copy(), softmax(evidence.T.copy(), axis=0), []
+    for factor in _CREDENCES:
+        chances = softmax(factor * logits, axis=0) + 1e-300
+        for _ in range(4):  # keep the classes' shares, or those would decide
+            chances *= (shares / chances.mean(axis=1))[:, None]
+            chances /= chances.sum(axis=0)
+        fits.append(counts @ np.log((chances * likelihood).sum(axis=0) + 1e-300))
+    return float(softmax(np.log(_CHANCES) + fits) @ _CREDENCES)
 
 
 def _design(x: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ def program(data: LabelData, model: ModelLike = None) -> Callable[[], Tensor]:
 
     Its sites are the priors' own, with ``truth_`` before the truth model's; then ``gold``, if
     there is any, and ``votes``, one event of all V votes with each item's class summed out.
-    With a ``link`` and no features there is also a factor, ``anchor``, from the vote shares.
+    With a ``link`` there is usually also a factor, ``anchor``, from the vote shares.
     It also allows for ``data.picked``.
     Values are float64, on the CPU. ``pyro.poutine.uncondition`` makes it draw new votes. If the
     model takes a classifier's logits, they come from a fit that is made here, and stay fixed.
