@@ -15,7 +15,8 @@ from scipy.special import expit, logsumexp, softmax
 _SCALE = 3.0  # the prior median of the standard deviation of an item's log-odds
 _SCALE_COUNT = 4.0  # how many well-determined weights that belief is worth
 _INTERCEPT_PRECISION = 0.1
-_CREDENCES, _CHANCES = np.linspace(0, 1, 5), [0.15, 0.1, 0.1, 0.1, 0.55]  # and their prior
+_CREDENCES = np.linspace(0, 1, 5)
+_CHANCES = 0.15, 0.1, 0.1, 0.1, 0.55  # their prior: most features that people give are of use
 
 
 @dataclass(frozen=True, eq=False)
