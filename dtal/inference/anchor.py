@@ -16,8 +16,8 @@ of their share of the votes.
 
 Features seldom take the anchor's place: a fit can as well put the few items that they favour in
 one class, and all others in another. But single votes overstate a rare class, which features can
-find. So the anchor gives way to them for two classes, if one has so few votes that all of those
-could be errors, and the annotators favour it about equally.
+find. So the anchor gives way to them for two classes, unless the annotators differ much in
+which of them they favour.
 """
 
 import math
@@ -36,7 +36,6 @@ _ITEMS_EACH = 10  # the pull toward one class grows with the annotators, and not
 _FIRM = 100  # the items that a firm anchor is worth
 _FLOOR = 0.75  # the share of the items that the floor is worth, if all annotators are light
 _DIVIDED = 0.1  # the `partiality` from which the firm anchor and the floor have their full worth
-_ERRORS = 0.25, 0.35  # shares of the votes: the first could all be errors, the second hardly
 _SAMPLE = 1000  # items whose features stand for all
 
 
@@ -95,8 +94,7 @@ def _need(shares: np.ndarray, partial: float) -> float:
     """How much of the anchor stays beside a classifier."""
     if len(shares) > 2:
         return 1.0
-    common = np.interp(shares.min(), _ERRORS, [0, 1])
-    return float(max(common, np.interp(partial, [_DIVIDED, 2 * _DIVIDED], [0, 1])))
+    return float(np.interp(partial, [_DIVIDED, 2 * _DIVIDED], [0, 1]))
 
 
 def _spread_over(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
